@@ -1,0 +1,109 @@
+"""Every option of every job. The command line and the Python API both fill in this one class."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from impute_cli.errors import UsageError, suggest
+
+Effort = Literal["fast", "normal", "thorough"]
+Device = Literal["auto", "cpu", "cuda"]
+TaskKind = Literal["regression", "classification"]
+Mark = Literal[".", ","]
+
+_DELIMITER_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+    "space": " ",
+}
+FIT_OPTIONS = ("model", "effort", "settings", "categorical", "target", "task", "time", "no_time")
+_LISTS = ("columns", "exclude", "categorical", "na", "time", "by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Overrides for what is otherwise worked out from a file."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_lines: int = 0
+    keep_ragged: bool = False
+    decimal: Mark | None = None
+    expected_names: tuple[str, ...] = ()  # a line that holds these is the header
+    batch_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Each field is the option of the same name; `settings` is `--set`."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    na: Sequence[str] = ()
+    fill_all: bool = False  # for a pipeline: every number is a quantity, and empty rows are filled
+
+    model: str | None = None
+    effort: Effort = "normal"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    device: Device = "auto"
+    threads: int | None = None
+
+    target: str | None = None
+    task: TaskKind | None = None
+    proba: bool = False
+
+    time: Sequence[str] = ()
+    no_time: bool = False
+    by: Sequence[str] = ()
+    max_gap: str | int | None = None
+    insert_rows: bool = False
+
+    indicator: bool = False
+    interval: float | None = None
+    draws: int = 0
+    with_original: bool = False
+    max_uncertainty: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            value = getattr(self, name) or ()
+            items = [value] if isinstance(value, str | int | float) else value
+            object.__setattr__(self, name, tuple(map(str, items)))
+        if self.delimiter is not None:
+            delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
+            if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+                raise UsageError("--delimiter takes one ASCII character, or the word tab.")
+            object.__setattr__(self, "delimiter", delimiter)
+        for name, kind in (("effort", Effort), ("device", Device), ("task", TaskKind)):
+            value = getattr(self, name)
+            if value is not None and value not in get_args(kind):
+                raise UsageError(f"--{name} cannot be {value!r}. {suggest(value, get_args(kind))}")
+        for is_wrong, message in (
+            (
+                self.no_time and (self.time or self.by),
+                "--no-time goes with neither --time nor --by.",
+            ),
+            (self.task and not self.target, "--task needs --target."),
+            (self.with_original and not self.draws, "--with-original needs --draws."),
+            (
+                self.interval is not None and not 0 < self.interval < 1,
+                "--interval is a level between 0 and 1, such as 0.9.",
+            ),
+            (self.seed < 0 or self.draws < 0, "--seed and --draws cannot be negative."),
+        ):
+            if is_wrong:
+                raise UsageError(message)
+
+    def refuse_fit_options(self) -> None:
+        """A bundle has settled these, and ignoring them would mislead."""
+        unset = Options()
+        for name in FIT_OPTIONS:
+            if getattr(self, name) != getattr(unset, name):
+                flag = "--set" if name == "settings" else "--" + name.replace("_", "-")
+                raise UsageError(f"{flag} is decided at the fit, so it cannot go with --bundle.")

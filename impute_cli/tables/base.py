@@ -1,0 +1,125 @@
+"""What every kind of table offers: batches of cells to read, and a patch to write back."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from impute_cli.errors import ImputeError
+from impute_cli.limits import MAX_COLUMNS
+
+
+@dataclass(frozen=True)
+class Fill:
+    """New values for some rows of one column: text for a column of text, else Float64 or Boolean."""
+
+    rows: np.ndarray
+    values: pl.Series
+
+
+@dataclass
+class Patch:
+    fills: dict[int, Fill] = field(default_factory=dict)
+    added: list[pl.Series] = field(default_factory=list)  # whole new columns, named
+
+
+class Batch(Protocol):
+    """Consecutive rows. A text file's cells are all strings; an empty one is null."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def cells(self, column: int) -> pl.Series: ...
+
+    def quoted(self, column: int) -> np.ndarray:
+        """Which cells are marked as text: in quotes, or in a typed column of strings."""
+
+    def places(self) -> np.ndarray:
+        """Each row's line or row number, from 1, for messages."""
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Some rows, in order, for reading only."""
+
+    def split(self, n_rows: int) -> "tuple[Batch, Batch]": ...
+
+    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "Batch":
+        """A copy with a new row before each given one, empty but for `cells`."""
+
+    def rows_only(self) -> "Batch":
+        """Without the lines between and after the rows."""
+
+
+class Table(Protocol):
+    name: str
+    names: list[str]  # unique and never empty, whatever the header says
+    has_header: bool
+    delimiter: str | None  # None in a typed table
+    head: Batch  # the first rows, the same wherever batches are cut
+    partition_keys: Sequence[str] = ()  # columns that live in folder names, and cannot be written
+
+    def batches(self) -> Iterator[Batch]: ...
+
+    def describe(self) -> dict[str, Any]:
+        """How the file is written, for `inspect`."""
+
+    def notes(self) -> list[str]:
+        """What was read as something other than rows, once the batches are used up."""
+        return []
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def share_read(self) -> float:
+        """For a progress bar; 0 where the size is not known."""
+        return 0.0
+
+    def is_slow(self) -> bool:
+        """Whether rows are trickling in on a pipe."""
+        return False
+
+
+class Writer(Protocol):
+    def prepare(self, batch: Any, patch: Patch) -> Any:
+        """Merge a patch into its batch. Safe to call from several threads."""
+
+    def write(self, prepared: Any) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+def numbered(batches: Iterable[Batch], first_row: int = 0) -> Iterator[tuple[Batch, int]]:
+    """Each batch with the number of rows before it."""
+    for batch in batches:
+        yield batch, first_row
+        first_row += batch.n_rows
+
+
+def nameless(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """Names to call the columns by: a second `x` is `x_2`, and an empty third is `column_3`."""
+    written = [unicodedata.normalize("NFC", name).strip() for name in header]
+    taken = set(written)
+    uses: dict[str, int] = {}
+    names = []
+    for position, name in enumerate(written):
+        if not name or name in uses:
+            stem = name or nameless(position)
+            name = stem
+            while name in taken:
+                uses[stem] = uses.get(stem, 1) + 1
+                name = f"{stem}_{uses[stem]}"
+        taken.add(name)
+        uses.setdefault(name, 1)
+        names.append(name)
+    return names
+
+
+def check_width(table_name: str, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ImputeError(f"{table_name} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")

@@ -1,0 +1,238 @@
+"""Read a delimited text file as batches that, joined, give back every byte of it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from impute_cli.errors import ImputeError, count
+from impute_cli.limits import MAX_FIELD_BYTES, MAX_ROW_BYTES
+from impute_cli.options import ReadOptions
+from impute_cli.tables.base import Table
+from impute_cli.tables.dialect import find_dialect, is_comment, names_of, sniff_delimiter
+from impute_cli.tables.encoding import BOM, Transcoder
+from impute_cli.tables.scan import Records, scan
+from impute_cli.tables.stream import ByteStream
+from impute_cli.tables.text_batch import TextBatch
+
+_HEAD_BYTES = 1 << 18
+_HEAD_RECORDS = 1_000
+_MAX_FOOTER_LINES = 30
+_TOTALS = re.compile(rb'[\s",;|]*((grand |sub)?totals?|sum|summe|gesamt)[\s":]*[,;\t|]', re.I)
+
+
+class TextTable(Table):
+    def __init__(self, stream: ByteStream, options: ReadOptions) -> None:
+        self.name = stream.name
+        self.transcoder = Transcoder(self.name, options.encoding)
+        self._stream, self._options = stream, options
+        self._pending, self._at_end = b"", False
+        self._passed: Counter[str] = Counter()
+        self._first_passed: dict[str, int] = {}
+
+        skipped = self._skip_top()
+        self._line = 1 + options.skip_lines
+        head, delimiter = self._read_head()
+        self.dialect = find_dialect(self.name, scan(head, delimiter, True), delimiter, options)
+        self.delimiter: str | None = self.dialect.delimiter
+        self.names = names_of(self.dialect)
+        self.has_header = self.dialect.header is not None
+        self.line_end = (re.findall(rb"\r\n?|\n", head[-2:]) or [b"\n"])[-1].decode()
+
+        records = scan(head, self.dialect.delimiter, True)
+        first_row, top = self.dialect.first_row, self.dialect.header_records
+        rows_start = int(records.offsets[first_row])
+        self.top = skipped + head[:rows_start]
+        self.header_ends = [len(skipped) + records.end_of(record) for record in top]
+        self._header_lines = {records.raw(record) for record in top}
+        self._totals_are_labels = sum(
+            bool(_TOTALS.match(records.raw(record))) for record in range(first_row, len(records))
+        ) > 1  # fmt: skip
+        self._line += int(records.lines[first_row])
+        self._n_top_lines = self._line - 1
+        self._pending = self._pending[rows_start:]
+
+        rows = scan(head[rows_start:], self.dialect.delimiter, True)
+        self.head = self._batch(rows, self._sort_records(rows)[0], len(rows))
+
+    def batches(self) -> Iterator[TextBatch]:
+        # Wide files need more bytes for the work on each column to stay worth its overhead.
+        size = self._options.batch_bytes or min(max(len(self.names) << 14, 2 << 20), 24 << 20)
+        if not self._stream.is_live:
+            self._read(size - len(self._pending))
+        while self._pending or not self._at_end:
+            records = scan(self._pending, self.dialect.delimiter, self._at_end)
+            self._check_sizes(records)
+            is_row, others = self._sort_records(records)
+            n_settled = self._settle(records, is_row, others)
+            if n_settled:
+                yield self._batch(records, is_row, n_settled)
+                self._pending = self._pending[records.offsets[n_settled] :]
+                self._line += int(records.lines[n_settled])
+            self._read(max(size, len(self._pending)))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "format": "csv",
+            "compression": self._stream.compression,
+            "encoding": self.transcoder.encoding or "ascii",
+            "bom": self.top.startswith(BOM),
+            "delimiter": self.delimiter,
+            "line_end": self.line_end,
+            "header": self.has_header,
+            "lines_above_rows": self._n_top_lines,
+        }
+
+    def notes(self) -> list[str]:
+        notes = []
+        if not self.has_header and self._options.header is None:
+            notes.append(
+                "The first row looks like data, so it is no header; --header makes it one."
+            )
+        if self._n_top_lines > self.has_header:
+            notes.append(f"Rows begin at line {self._n_top_lines + 1}; the lines above are kept.")
+        return notes + self._passed_lines("comment", "repeated header", "totals")
+
+    def warnings(self) -> list[str]:
+        return self._passed_lines("ragged", "footer")  # either may be a row that was cut short
+
+    def share_read(self) -> float:
+        return self._stream.share_read()
+
+    def is_slow(self) -> bool:
+        return self._stream.is_slow
+
+    def _passed_lines(self, *kinds: str) -> list[str]:
+        return [
+            f"Kept {count(n, kind + ' line')} unchanged, from line {self._first_passed[kind]:,}."
+            for kind, n in self._passed.items()
+            if kind in kinds
+        ]
+
+    def _read(self, size: int) -> None:
+        if size > 0 and not self._at_end:
+            chunk = self._stream.read(size)
+            self._at_end = not chunk
+            self._pending += self.transcoder.to_utf8(chunk, self._at_end)
+
+    def _skip_top(self) -> bytes:
+        """Take off the byte-order mark and the lines that the user said to skip."""
+        self._read(_HEAD_BYTES)
+        if sum(self._pending.count(code, 0, 4096) for code in range(1, 9)) > 8:
+            raise ImputeError(f"{self.name} is a binary file, neither delimited text nor Parquet.")
+        top = re.compile(
+            rb"(?:%b)?(?:[^\r\n]*+(?:\r\n|\r|\n)){%d}" % (BOM, self._options.skip_lines)
+        )
+        while not (found := top.match(self._pending)):
+            if self._at_end or len(self._pending) > MAX_ROW_BYTES:
+                raise ImputeError(f"{self.name} has nothing left after --skip-lines.")
+            self._read(len(self._pending) + 1)
+        self._pending = self._pending[found.end() :]
+        return found[0]
+
+    def _read_head(self) -> tuple[bytes, str]:
+        """The first records, enough to show the layout. A slow pipe is not kept waiting."""
+        size = _HEAD_BYTES - len(BOM)
+        while True:
+            if not self._stream.is_live:
+                self._read(size + 1 - len(self._pending))
+            data = self._pending[:size]
+            is_whole = self._at_end and len(self._pending) <= size
+            delimiter = self._options.delimiter or sniff_delimiter(data)
+            records = scan(data, delimiter, is_whole)
+            head = data[: records.offsets[min(len(records), _HEAD_RECORDS)]]
+            n_wanted = 2 if self._stream.is_live and re.search(rb"\d.*\s*$", head[-500:]) else 20
+            if is_whole or len(records) >= n_wanted or (size > MAX_ROW_BYTES and len(records)):
+                if not len(records):
+                    self._check_sizes(records)
+                return head, delimiter
+            if size > MAX_ROW_BYTES:
+                self._check_sizes(records)
+            if len(self._pending) > size:
+                size *= 4
+            self._read(size + 1 - len(self._pending))
+
+    def _check_sizes(self, records: Records) -> None:
+        left_over = len(records.data) - int(records.offsets[-1])
+        line = self._line + int(records.lines[-1])
+        if left_over and self._at_end and left_over <= MAX_ROW_BYTES:
+            raise ImputeError(f"{self.name}, line {line:,}: a quote opens and is never closed.")
+        too_long = np.flatnonzero(np.diff(records.offsets) > MAX_FIELD_BYTES)
+        if len(too_long) and (records.ends - records.starts).max() > MAX_FIELD_BYTES:
+            line, left_over = self._line + int(records.lines[too_long[0]]), MAX_ROW_BYTES + 1
+        if left_over > MAX_ROW_BYTES:
+            raise ImputeError(
+                f"{self.name}, line {line:,}: past the limit of {MAX_FIELD_BYTES >> 20} MiB in a"
+                f" field or {MAX_ROW_BYTES >> 20} MiB in a row. A quote may be left open."
+            )
+
+    def _sort_records(self, records: Records) -> tuple[np.ndarray, dict[int, str]]:
+        """Which records are rows, and what kind of line each of the others is."""
+        fits = records.widths == self.dialect.width
+        first_bytes = np.frombuffer(records.data, np.uint8)[records.offsets[:-1]]
+        lengths = records.ends[records.first_field[1:] - 1] - records.offsets[:-1]
+        doubtful = ~fits | (first_bytes == ord("#"))
+        for line in self._header_lines:
+            for header in (line, BOM + line):
+                doubtful |= (lengths == len(header)) & (first_bytes == header[0])
+        others = {}
+        for record in np.flatnonzero(doubtful).tolist():
+            raw = records.raw(record)
+            if raw.removeprefix(BOM) in self._header_lines:
+                others[record] = "repeated header"
+            elif is_comment(raw, fits[record]):
+                others[record] = "comment"
+            elif not fits[record]:
+                is_blank = not raw.strip(b" \t\0\x1a" + self.dialect.delimiter.encode())
+                others[record] = "blank" if is_blank else "ragged"
+        fits[list(others)] = False
+        return fits, others
+
+    def _settle(self, records: Records, is_row: np.ndarray, others: dict[int, str]) -> int:
+        """How many records can go out now: what may prove to be a footer waits for the end."""
+        rows = np.flatnonzero(is_row)
+        tail = int(rows[-1]) + 1 if len(rows) else 0
+        if tail and not self._totals_are_labels and _TOTALS.match(records.raw(tail - 1)):
+            tail -= 1
+        if len(records) - tail > _MAX_FOOTER_LINES:
+            tail = len(records)
+        n_settled = len(records) if self._at_end else tail
+        is_set_apart = False
+        for record in range(tail, n_settled):
+            kind = others.get(record, "totals")
+            is_set_apart |= kind in ("blank", "totals")
+            is_note = kind == "ragged" and (is_set_apart or records.widths[record] == 1)
+            others[record] = "footer" if is_note else kind
+            is_row[record] = False
+        for record, kind in others.items():
+            if record < n_settled and kind != "blank":
+                self._pass_through(kind, self._line + int(records.lines[record]), records, record)
+        return n_settled
+
+    def _pass_through(self, kind: str, line: int, records: Records, record: int) -> None:
+        if kind == "ragged" and not self._options.keep_ragged:
+            n_fields = int(records.first_field[record + 1] - records.first_field[record])
+            raise ImputeError(
+                f"{self.name}, line {line:,}: {count(n_fields, 'field')} where the table has"
+                f" {self.dialect.width:,}. Mend the line, or copy such lines through unfilled"
+                " with --keep-ragged."
+            )
+        self._passed[kind] += 1
+        self._first_passed.setdefault(kind, line)
+
+    def _batch(self, records: Records, is_row: np.ndarray, n_records: int) -> TextBatch:
+        rows = np.flatnonzero(is_row[:n_records])
+        width = self.dialect.width
+        fields: Any = slice(len(rows) * width)
+        if len(rows) < n_records:
+            fields = records.first_field[rows, None] + np.arange(width)
+        return TextBatch(
+            records.data[: records.offsets[n_records]],
+            records.starts[fields].reshape(-1, width),
+            records.ends[fields].reshape(-1, width),
+            self._line + records.lines[rows],
+            self.dialect.delimiter,
+            self.line_end,
+        )

@@ -1,0 +1,76 @@
+"""Overlap reading, computing and writing, in order and in bounded memory."""
+
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from typing import TypeVar
+
+import polars as pl
+from threadpoolctl import ThreadpoolController
+
+from impute_cli.options import Options
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+_MOST_IN_FLIGHT = 6
+
+
+def n_threads(options: Options) -> int:
+    """polars' default follows the CPU affinity and a container's quota."""
+    return options.threads or pl.thread_pool_size()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrix products are small: they are quickest, and always round alike, on one thread each."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+
+    return ThreadpoolController()
+
+
+def ahead(items: Iterable[Out], n_ahead: int) -> Generator[Out, None, None]:
+    """The items, drawn by a thread of their own that stays at most `n_ahead` in front."""
+    drawn: queue.Queue[tuple[Out] | BaseException | None] = queue.Queue(n_ahead)
+    is_wanted = True
+
+    def draw() -> None:
+        try:
+            for item in items:
+                drawn.put((item,))
+                if not is_wanted:
+                    return
+            drawn.put(None)
+        except BaseException as error:
+            drawn.put(error)
+
+    threading.Thread(target=draw, daemon=True).start()
+    try:
+        while (item := drawn.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item[0]
+    finally:
+        is_wanted = False
+        with suppress(queue.Empty):  # make room, so that the thread sees that it can end
+            drawn.get_nowait()
+
+
+def ordered_map(function: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:
+    """`map` on several threads. A slow pipe behind `items` holds back no finished result."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    threads = min(threads, _MOST_IN_FLIGHT)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for future in ahead((pool.submit(function, item) for item in items), threads):
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
