@@ -1,0 +1,147 @@
+"""Decide, on the whole table's evidence, which words and numbers mark a hole in each column."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from impute_cli.columns.column import Holes
+from impute_cli.columns.names import choose, locate
+from impute_cli.columns.profile import USUAL_HOLES, Profile
+
+NO_GUESS = "no-guess"
+_NEVER_A_LABEL = {"NaN", "nan", "NAN", "#N/A", "#NA", "<NA>", "\\N"}
+_RARELY_A_LABEL = {"NA", "?", "NULL", "null", "."}
+_CONVENTIONAL = re.compile(
+    r"(9+|9{2,}\.9+|9\.9{2,}|999\.25|[678]999+|7{3,}|8{3,}|3276[78]|2147483648)"
+)
+_MOST_MARKERS = 3
+
+
+@dataclass
+class Stated:
+    """What `--na` says about one column."""
+
+    tokens: list[str] = field(default_factory=list)
+    guess: bool = True
+
+    def over(self, holes: Holes) -> Holes:
+        markers = [number for token in self.tokens if (number := _as_number(token)) is not None]
+        kept = holes if self.guess else Holes(guess=False)
+        return Holes(
+            tuple(dict.fromkeys([*kept.spellings, *self.tokens])),
+            kept.bare_spellings,
+            tuple(dict.fromkeys([*kept.markers, *markers])),
+            kept.guess,
+        )
+
+
+def read_na_option(values: Sequence[str], names: Sequence[str]) -> dict[str, Stated]:
+    stated = {name: Stated() for name in names}
+    for value in values:
+        column, is_for_one, tokens = value.rpartition("=")
+        if is_for_one and (len(column) > 1 or locate([column], names)):
+            columns = choose("--na", [column], names)
+        else:
+            columns, tokens = list(names), value
+        # -200,0 is one number with a decimal comma, not a marker and a zero.
+        parts = [tokens] if re.fullmatch(r"-?\d+,\d+", tokens) else tokens.split(",")
+        for name in columns:
+            stated[name].guess &= NO_GUESS not in parts
+            stated[name].tokens += [p.strip() for p in parts if p.strip() not in ("", NO_GUESS)]
+    return stated
+
+
+def is_conventional(value: float) -> bool:
+    """Whether loggers and statisticians use this negative number for a missing reading."""
+    return value < 0 and (value <= -1e30 or bool(_CONVENTIONAL.fullmatch(f"{-value:.10g}")))
+
+
+def is_run_of_nines(value: float) -> bool:
+    return value >= 99 and (value >= 1e30 or bool(re.fullmatch(r"9{2,}(\.9+)?", f"{value:.10g}")))
+
+
+def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[float]]:
+    """The negative numbers that mark holes: in each column, and in any."""
+    n_lowest = Counter(
+        value
+        for values, counts in (profile.distinct for profile in profiles)
+        for value in values[:_MOST_MARKERS][counts[:_MOST_MARKERS] > 1].tolist()
+    )
+    markers: set[float] = set()
+    for profile in profiles:
+        values, counts = profile.distinct
+        n_candidates = 0
+        for value in values[:_MOST_MARKERS].tolist():
+            if value >= 0 or not (is_conventional(value) or n_lowest[value] > 1):
+                break
+            n_candidates += 1
+            if _is_far_below(value, values[n_candidates:], counts[n_candidates:]):
+                markers.update(values[:n_candidates].tolist())
+    per_column = []
+    for profile in profiles:
+        lowest = profile.distinct[0][:_MOST_MARKERS].tolist()
+        n_outside = next((i for i, value in enumerate(lowest) if value not in markers), len(lowest))
+        per_column.append(lowest[:n_outside])
+    return per_column, sorted(markers)
+
+
+def _is_far_below(value: float, rest: np.ndarray, counts: np.ndarray) -> bool:
+    if not len(rest):
+        return False
+    is_unmistakable = value <= -99 and is_conventional(value)
+    if len(rest) < 5 and not is_unmistakable:
+        # -1, 0 and 1 are a scale, not a marker and two values.
+        return rest[0] - value > 8 * max(rest[-1] - rest[0], 1)
+    bulk_end = rest[
+        np.searchsorted(np.cumsum(counts), counts.sum() * (0.5 if is_unmistakable else 0.9))
+    ]
+    spread = (bulk_end - rest[0]) or (rest[min(len(rest) // 2 + 1, len(rest) - 1)] - rest[0])
+    return bool(rest[0] - value > spread * (1 if is_conventional(value) else 2))
+
+
+def number_holes(profile: Profile, markers: Sequence[float]) -> Holes:
+    """A lone dash is how accountants write zero, unless the column writes its zeros out."""
+    dashes = [dash for dash in "-–—" if dash in profile.words]
+    has_zero = bool((profile.distinct[0] == 0).any())
+    return Holes(spellings=tuple(dashes) if has_zero else (), markers=tuple(markers))
+
+
+def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[Holes]:
+    """Among labels `NA` may be Namibia and `None` an answer, so the rest of the file must tell."""
+    in_numbers = {word for profile in numbers for word in profile.words}
+    n_columns = Counter(w for profile in labels for w in profile.words if w in _RARELY_A_LABEL)
+    has_empties = any(profile.text.has_nulls() for profile in (*labels, *numbers))
+    decided = []
+    for profile in labels:
+        spellings, bare_spellings = [], []
+        for word in filter(USUAL_HOLES.fullmatch, profile.words):
+            is_word = (profile.text == word).fill_null(False).to_numpy()
+            others_quoted = profile.quoted[~is_word & profile.text.is_not_null().to_numpy()]
+            is_the_files_way = word in in_numbers or (n_columns[word] > 1 and not has_empties)
+            if len(others_quoted) and others_quoted.all() and not profile.quoted[is_word].all():
+                bare_spellings.append(word)
+            elif word in _NEVER_A_LABEL:
+                spellings.append(word)
+            elif is_the_files_way and not profile.text.has_nulls() and not _fits_in(word, profile):
+                spellings.append(word)
+        decided.append(Holes(tuple(spellings), tuple(bare_spellings)))
+    return decided
+
+
+def _fits_in(word: str, profile: Profile) -> bool:
+    """Whether the word looks like the column's labels: NA among DE and FR, None among Low and High."""
+    others = [other for other in profile.words if other != word]
+    if word.isalpha() and len(word) == 2:
+        alike = [o for o in others if len(o) == 2 and o.isalpha() and o.isupper() == word.isupper()]
+        return len(alike) * 2 > len(others)
+    degrees = {"low", "mild", "some", "few", "light", "minor", "moderate", "partial", "slight"}
+    return word.lower() in ("none", "nil") and any(other.lower() in degrees for other in others)
+
+
+def _as_number(token: str) -> float | None:
+    if re.fullmatch(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", token):
+        return float(token.replace(",", "."))
+    return None

@@ -1,0 +1,80 @@
+"""Readings to a model's standardized matrix, and a model's numbers back to values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from impute_cli.columns.column import Column, Numbers, Role
+from impute_cli.columns.number_text import round_to
+from impute_cli.columns.reading import Reading, is_absurd, ranges_outside
+from impute_cli.columns.scaling import WILD_RANGES
+
+
+@dataclass
+class Matrix:
+    values: np.ndarray  # (rows, inputs) float32: standardized numbers, then codes; NaN if unknown
+    is_hole: np.ndarray  # (rows, inputs)
+    is_wild: np.ndarray  # (rows, inputs) readings that count as unknown
+    has_moved: np.ndarray  # (rows,) whether a reading lies outside the fit's range
+
+
+def n_codes(column: Column) -> int:
+    """A flag has two: set, and not set."""
+    assert column.labels
+    return 2 if column.role == Role.FLAG else len(column.labels.names)
+
+
+def standardize(values: np.ndarray, numbers: Numbers) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return ((values - numbers.center) / numbers.scale).clip(-1e6, 1e6)
+
+
+def to_matrix(
+    columns: Sequence[Column], readings: Sequence[Reading], n_rows: int, wild: str
+) -> Matrix:
+    """`wild` says which far readings count as unknown: "all", the "lone" or the "absurd"."""
+    values = np.empty((len(columns), n_rows), np.float32)
+    is_hole, is_wild = np.zeros((2, *values.shape), bool)
+    n_outside, n_far = np.zeros((2, n_rows), np.int32)
+    far: dict[int, np.ndarray] = {}
+    for j, (column, reading) in enumerate(zip(columns, readings, strict=True)):
+        if column.role == Role.FLAG:
+            values[j] = np.where(reading.is_hole, 1, reading.values)
+            continue
+        is_hole[j] = reading.is_hole
+        if not (numbers := column.numbers):
+            values[j] = reading.values
+            continue
+        values[j] = standardize(reading.values, numbers)
+        if (reading.values < numbers.low).any() or (reading.values > numbers.high).any():
+            outside = ranges_outside(reading.values, numbers)
+            is_wild[j] = outside > 0 if wild == "all" else is_absurd(reading.values, outside)
+            far[j] = outside > WILD_RANGES
+            n_outside += (outside > 0) & ~is_wild[j]
+            n_far += (outside > 1) & ~is_wild[j]
+    if wild == "lone":  # one far reading is a glitch; several in a row are data that has moved
+        for j, is_far in far.items():
+            is_lone = is_far & ~is_wild[j] & (n_far == 1)
+            is_wild[j] |= is_lone
+            n_outside -= is_lone
+    values[is_wild] = np.nan
+    return Matrix(np.ascontiguousarray(values.T), is_hole.T, is_wild.T, n_outside > 0)
+
+
+def to_values(standardized: np.ndarray, column: Column, has_moved: np.ndarray) -> np.ndarray:
+    """Fills in the column's units, bounded and rounded as its readings are."""
+    numbers = column.numbers
+    assert numbers
+    values = standardized.astype(np.float64) * numbers.scale + numbers.center
+    if numbers.is_binary:
+        values = values.clip(0, 1)
+    elif numbers.low >= 0:
+        values = np.where(has_moved & (not numbers.is_amount), values, values.clip(0))
+        if numbers.high in (1, 100):  # a share or a percentage
+            values = np.where(has_moved, values, values.clip(None, numbers.high))
+    values = round_to(values, numbers.precision)
+    for marker in column.holes.markers:  # a fill must not read as a hole
+        step = 10.0 ** -min(numbers.precision.decimals, 9) * (1 if numbers.center >= marker else -1)
+        values[values == marker] = round_to(np.array(marker + step), numbers.precision)
+    return values

@@ -1,0 +1,124 @@
+"""Work out how a file writes its numbers: decimal mark, thousands, currency and units."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, cast
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.number_text import digits_pattern
+from impute_cli.errors import ImputeError
+
+Mark = Literal[".", ","]
+
+_DRESSED = (
+    r"^(?<open>\()?[-+−]?(?<prefix>(?:[A-Z]{0,2}\p{Sc}|CHF|EUR|USD|GBP|kr\.?)\s*)?\(?[-+−]?"
+    r"(?<digits>[.,]?[0-9](?:[0-9.,\s'’]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    r"(?<suffix>\s?(?:[%‰\p{Sc}]|[°\p{L}][\p{L}/²³°]{0,7}))?\)?$"
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one column's cells show. `1,234` and `1.234` alone leave the decimal mark open."""
+
+    decimal: Mark | None = None
+    dress: NumberStyle = field(default_factory=NumberStyle)
+    separators: str = ""  # seen before a group of three digits, the commonest first
+    open_digits: pl.Series | None = None
+    has_numbers: bool = False
+
+
+def gather_evidence(cells: pl.Series) -> Evidence:
+    if cells.dtype != pl.String:
+        return Evidence()
+    text = cells.str.strip_chars()
+    text = text.filter(text.str.contains("[0-9]"))
+    is_plain = text.cast(pl.Float64, strict=False).null_count() == 0
+    if is_plain and not text.str.contains(".", literal=True).any():
+        return Evidence(has_numbers=len(text) > 0)
+    if is_plain and text.str.contains(r"\.([0-9]{0,2}|[0-9]{4,})$|[0-9]{4}\.|^-?0?\.|[eE]").any():
+        return Evidence(".", has_numbers=True)
+
+    parts = text.str.extract_groups(_DRESSED).struct.unnest().drop_nulls("digits")
+    if len(parts) * 2 < len(text):
+        return Evidence()
+    digits = parts["digits"]
+    suffix = _usual(parts["suffix"])
+    # `11th`, `4G` and `36 months` are labels; a unit comes with many different numbers.
+    if suffix.strip()[:1].isalpha() and digits.n_unique() <= 10:
+        suffix = suffix if digits.str.contains("[.,]").any() else ""
+    prefix = _usual(parts["prefix"])
+    has_parentheses = text.str.contains(r"\(.*\)$").any() and not text.str.contains("-[0-9]").any()
+    dress = NumberStyle(prefix=prefix, suffix=suffix, parentheses=has_parentheses)
+
+    as_point, as_comma = (digits.str.contains(f"^{digits_pattern(mark)}$") for mark in ".,")
+    n_point, n_comma = (as_point & ~as_comma).sum(), (as_comma & ~as_point).sum()
+    found = digits.str.extract(r"^[1-9][0-9]{0,2}([^0-9eE])[0-9]{2,3}(?:[^0-9]|$)").drop_nulls()
+    separators = "".join(mark for mark, _ in Counter(found.head(10_000)).most_common())
+    if n_point or n_comma:
+        return Evidence("." if n_point >= n_comma else ",", dress, separators, None, True)
+    is_open = digits.str.contains("[.,]").any()
+    return Evidence(None, dress, separators, digits if is_open else None, True)
+
+
+def find_styles(
+    evidence: Sequence[Evidence],
+    delimiter: str | None,
+    stated: str | None,
+    known: Sequence[NumberStyle | None],
+) -> list[NumberStyle | None]:
+    """Each column's style, or None where it is ambiguous. `known` is what the fit saw."""
+    votes = Counter(column.decimal for column in evidence if column.decimal)
+    usual = votes.most_common(1)[0][0] if votes else None
+    styles: list[NumberStyle | None] = []
+    for column, before in zip(evidence, known, strict=True):
+        own = column.decimal
+        if own == "," and delimiter == "," and usual == ".":
+            own = usual  # a list such as "1,3" among numbers with points
+        if before and own in (None, before.decimal) and stated in (None, before.decimal):
+            is_alike = (column.dress.prefix, column.dress.suffix) == (before.prefix, before.suffix)
+            if (is_alike or column.dress == NumberStyle()) and (
+                own or usual in (None, before.decimal)
+            ):
+                has_parentheses = before.parentheses or column.dress.parentheses
+                styles.append(replace(before, parentheses=has_parentheses))
+                continue
+        mark = cast(Mark | None, stated) or own or usual or _likeliest_mark(column, delimiter)
+        group = next((separator for separator in column.separators if separator != mark), "")
+        styles.append(mark and replace(column.dress, decimal=mark, group=group))
+    return styles
+
+
+def ambiguity(table_name: str, name: str, cells: pl.Series, places: np.ndarray) -> ImputeError:
+    row = int(cells.str.contains("[0-9][.,][0-9]{3}").fill_null(False).arg_true()[0])
+    return ImputeError(
+        f"{table_name}, line {places[row]:,}: {cells[row].strip()!r} in column {name!r} could have"
+        " decimals or thousands. Name the decimal mark with --decimal , or --decimal ."
+    )
+
+
+def _likeliest_mark(column: Evidence, delimiter: str | None) -> Mark | None:
+    digits = column.open_digits
+    if digits is None or delimiter == ",":
+        return "."
+    mark: Mark = "," if digits.str.contains(",", literal=True).any() else "."
+    marked = digits.filter(digits.str.contains(mark, literal=True))
+    if mark == "." and delimiter != ";":
+        return "."
+    if len(marked) == len(digits):
+        return mark  # either reading gives the same fills, since only the scale differs
+    # Beside bare whole numbers, decimals would have lost their last zeros too.
+    if marked.str.ends_with("0").any() or marked.n_unique() >= 40:
+        return "," if mark == "." else "."
+    return None
+
+
+def _usual(affixes: pl.Series) -> str:
+    commonest = Counter(affixes.head(10_000)).most_common(1)
+    is_usual = commonest and commonest[0][1] >= 0.7 * min(len(affixes), 10_000)
+    return (commonest[0][0] or "") if is_usual else ""
