@@ -1,0 +1,1 @@
+"""The models. Arrays in, arrays out: no paths and no text."""

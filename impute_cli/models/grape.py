@@ -1,0 +1,167 @@
+"""GRAPE (You, Ma, Ding, Kochenderfer and Leskovec): rows and columns as a bipartite graph.
+
+The graph is a masked (rows, columns, width) tensor, and a weight on a concatenation is a sum of
+products, so no graph library is needed. The column nodes' states are stored at the end of the fit,
+which makes each row independent of the others.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from impute_cli.models.contract import Layout, Model, NoSettings, Task, Weights
+from impute_cli.models.mdae.settings import Batch, Rate, Share, Steps
+from impute_cli.models.parts.arrays import (
+    Array,
+    affine,
+    cast,
+    look_up,
+    namespace,
+    relu,
+    softmax,
+    to_device,
+    to_numpy,
+    unit_scale,
+)
+from impute_cli.models.parts.network import layer, new_layer, with_probabilities
+
+# Given a layer and the messages' (sum, count) for each column: the mean message that its node gets.
+Gather = Callable[[int, Callable[[], tuple[Array, Array]]], Array]
+
+
+class GrapeSettings(NoSettings, frozen=True):
+    steps: Steps = 0
+    batch: Batch = 0
+    rate: Rate = 0.003
+    width: Annotated[int, Meta(ge=4, le=512, description="Size of node and edge states")] = 64
+    layers: Annotated[int, Meta(ge=1, le=8, description="Rounds of messages")] = 3
+    dropout: Annotated[
+        Share, Meta(description="Mean share of edges dropped from the input at each step")
+    ] = 0.3
+
+
+class Graph:
+    def __init__(self, layout: Layout, n_layers: int, device: str) -> None:
+        self.layout, self.n_layers = layout, n_layers
+        starts = [*range(layout.n_numbers), *(span.start for span in layout.label_spans)]
+        self._starts = to_device(np.array(starts), device)
+        self._is_label = to_device(
+            (np.arange(layout.n_columns) >= layout.n_numbers).astype(np.float32), device
+        )
+
+    def new_weights(self, d: int, n_outputs: int, rng: np.random.Generator) -> Weights:
+        layout = self.layout
+        # A weight on a one-hot vector is a table: of the column nodes, and of what an edge carries.
+        weights = {
+            "columns": rng.standard_normal((layout.n_columns, d), np.float32),
+            "edges": rng.standard_normal((layout.width, d), np.float32),
+            "rows": np.ones((1, d), np.float32),
+        }
+        for i in range(self.n_layers):
+            for name in ("message", "node", "edge"):  # P, Q and W, each split by what it multiplies
+                weights |= new_layer(f"{name}{i}", d, d, rng)
+            for name in ("message_node", "node_self", "edge_row", "edge_column"):
+                weights[f"{name}{i}"] = new_layer("w", d, d, rng)["w"]
+        weights |= new_layer("cell_row", d, d, rng) | new_layer("cell_column", d, d, rng)
+        weights["numbers"] = new_layer("w", d, layout.n_numbers, rng, 0.1)["w"].T.copy()
+        weights["labels"] = new_layer("w", d, layout.width - layout.n_numbers, rng, 0.1)["w"]
+        weights["cells_bias"] = np.zeros(layout.width, np.float32)
+        if n_outputs:
+            weights |= new_layer("label_in", layout.width, 2 * d, rng) | new_layer(
+                "label_mid", 2 * d, 2 * d, rng
+            )
+            weights |= new_layer("label_out", 2 * d, n_outputs, rng, 0.1)
+        return weights
+
+    def cells(
+        self, w: Mapping[str, Array], x: Array, is_known: Array, gather: Gather
+    ) -> tuple[Array, Array]:
+        """Every cell's number or logits. `x` has no NaN; the float mask `is_known` is the edges."""
+        xp, dtype, n = namespace(x), w["edges"].dtype, self.layout.n_numbers
+        size = cast(x + (1 - x) * self._is_label, dtype)[..., None]
+        places = self._starts + cast(x * self._is_label, xp.int64)
+        edges = size * (look_up(w["edges"], places) if self.layout.n_labels else w["edges"])
+        rows, columns, mask = w["rows"], w["columns"], cast(is_known, dtype)
+        row_shares = (mask / mask.sum(1)[:, None].clip(1, None))[:, None]
+
+        for i in range(self.n_layers):
+            carried, sender = layer(w, f"message{i}", edges), w[f"message_node{i}"]
+
+            def to_columns(
+                carried: Array = carried, sent: Array = rows @ sender
+            ) -> tuple[Array, Array]:
+                return (relu(carried + sent[:, None]) * mask[..., None]).sum(0), mask.sum(0)[
+                    :, None
+                ]
+
+            heard = (
+                (row_shares @ relu(carried + columns @ sender))[:, 0],
+                cast(gather(i, to_columns), dtype),
+            )
+            rows, columns = (
+                unit_scale(relu(layer(w, f"node{i}", message) + state @ w[f"node_self{i}"]))
+                for state, message in zip((rows, columns), heard, strict=True)
+            )
+            if i < self.n_layers - 1:
+                ends = (rows @ w[f"edge_row{i}"])[:, None] + affine(
+                    columns, w[f"edge_column{i}"], w[f"edge{i}_bias"]
+                )
+                edges = relu(affine(edges, w[f"edge{i}"], ends))
+
+        hidden = relu(layer(w, "cell_row", rows)[:, None] + layer(w, "cell_column", columns))
+        spans = enumerate(self.layout.label_spans, n)
+        logits = [
+            hidden[:, j] @ w["labels"][:, span.start - n : span.stop - n] for j, span in spans
+        ]
+        out = (
+            cast(xp.concat([(hidden[:, :n] * w["numbers"]).sum(2), *logits], axis=1), x.dtype)
+            + w["cells_bias"]
+        )
+        return out[:, :n], out[:, n:]
+
+    def label(self, w: Mapping[str, Array], numbers: Array, logits: Array) -> Array:
+        z = cast(with_probabilities(self.layout, numbers, logits), w["label_in"].dtype)
+        return cast(
+            layer(w, "label_out", relu(layer(w, "label_mid", relu(layer(w, "label_in", z))))),
+            numbers.dtype,
+        )
+
+
+class Grape(Model[GrapeSettings]):
+    Settings = GrapeSettings
+    learns_the_label = True
+
+    def load(self, weights: Weights, device: str = "cpu") -> None:
+        self.weights, self._device = weights, device
+        self.block_rows = 96 if self.layout.n_columns < 200 else 24
+        self._graph = Graph(self.layout, self.settings.layers, device)
+        self._network = {name: to_device(array, device) for name, array in weights.items()}
+
+    def fit(self, task: Task) -> None:
+        n_outputs = 0 if task.target is None else task.n_classes or 1
+        graph = Graph(self.layout, self.settings.layers, "cpu")
+        self._train(
+            task, graph.new_weights(self.settings.width, n_outputs, task.run.rng("network")), 1.0
+        )
+
+    def absorb(self, task: Task) -> None:
+        self._train(task, self.weights, 0.25)
+
+    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+        return to_numpy(with_probabilities(self.layout, *self._cells(inputs)))
+
+    def predict_label(self, inputs: np.ndarray) -> np.ndarray:
+        out = self._graph.label(self._network, *self._cells(inputs))
+        return to_numpy(softmax(out, 1) if out.shape[1] > 1 else out)
+
+    def _cells(self, inputs: np.ndarray) -> tuple[Array, Array]:
+        arrays = np.nan_to_num(inputs), (~np.isnan(inputs)).astype(np.float32)
+        x, is_known = (to_device(array, self._device) for array in arrays)
+        return self._graph.cells(self._network, x, is_known, lambda i, _: self._network["heard"][i])
+
+    def _train(self, task: Task, weights: Weights, share: float) -> None:
+        from impute_cli.models.grape_training import train_grape
+
+        self.load(train_grape(task, self.layout, self.settings, weights, share))

@@ -1,0 +1,113 @@
+"""Train GRAPE on batches of rows, with fresh edges dropped at every step."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from impute_cli.models.contract import EFFORTS, Layout, Task, Weights
+from impute_cli.models.grape import GrapeSettings, Graph
+from impute_cli.models.parts.arrays import to_device, to_numpy
+from impute_cli.models.parts.devices import training_device
+from impute_cli.models.parts.training import (
+    Dice,
+    Parameters,
+    Schedule,
+    masked_loss,
+    quick_dtype,
+    train,
+)
+
+_MEMORY = (
+    0.9  # of the running mean that stands for a column's messages from the rows outside a batch
+)
+G = dict(vis=0.3, lw=1.0, st=1.0, bf=1, decay=0.1)
+
+
+def train_grape(
+    task: Task, layout: Layout, settings: GrapeSettings, weights: Weights, share: float
+) -> Weights:
+    (n_rows, p), run, d = task.values.shape, task.run, settings.width
+    n_steps = (
+        int(
+            share
+            * (
+                settings.steps
+                or G["st"] * EFFORTS[run.effort] * np.clip(500 * (n_rows / 500) ** 0.35, 150, 1_600)
+            )
+        )
+        or 1
+    )
+    device = training_device(run.device, 15.0 * n_steps * 128 * p * d * d)
+    n_batch = settings.batch or int(
+        np.clip((2_000 if device == "cpu:0" else 40_000) // p, 16, max(n_rows // 4, 64))
+    )
+    graph, dice = Graph(layout, settings.layers, device), Dice(run, f"edges {share}", device)
+    target = np.full(n_rows, np.nan, np.float32) if task.target is None else task.target
+    table = [
+        to_device(part, device)
+        for array in (task.values, target)
+        for part in (np.nan_to_num(array), (~np.isnan(array)).astype(np.float32))
+    ]
+    weights = dict(weights)
+    heard = to_device(weights.pop("heard", np.zeros((settings.layers, p, d), np.float32)), device)
+
+    def gather(i: int, messages: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
+        """The running mean, with the gradient of this batch's mean."""
+        total, count = messages()
+        mean = total.float() / count.clamp(min=1)
+        heard[i] += (1 - _MEMORY) * (count > 0) * (mean.detach() - heard[i])
+        return heard[i] + (mean - mean.detach())
+
+    def chunks() -> Iterator[Iterator[tuple[Tensor, ...]]]:
+        while True:
+            rows = dice.below(n_rows, 8 * n_batch)
+            x, known, label, has_label = (array[rows] for array in table)
+            dropped = dice.corruption(
+                known,
+                0,
+                2 * settings.dropout,
+                at_least_one=task.target is None and settings.dropout > 0,
+            )
+            yield zip(
+                *(part.split(n_batch) for part in (x, known - dropped, dropped, label, has_label)),
+                strict=True,
+            )
+
+    def loss_of(parameters: Parameters, batch: tuple[Tensor, ...]) -> Tensor:
+        x, kept, dropped, label, has_label = batch
+        numbers, logits = graph.cells(parameters, x, kept, gather)
+        loss = masked_loss(layout, numbers, logits, x, dropped + G["vis"] * kept, 0.7)
+        if task.target is None:
+            return loss
+        out = graph.label(parameters, numbers, logits)
+        misses = (
+            cross_entropy(out, label.long(), reduction="none")
+            if task.n_classes
+            else torch.nn.functional.smooth_l1_loss(
+                out[:, 0], label, reduction="none", beta=G.get("beta", 0.3)
+            )
+        )
+        return loss + G["lw"] * p * (misses * has_label).mean()
+
+    muon = (
+        "message",
+        "node",
+        "edge_",
+        *(f"edge{i}" for i in range(settings.layers)),
+        "cell_",
+        "label_mid",
+    )
+    schedule = Schedule(
+        n_steps,
+        settings.rate * share**0.5,
+        G["decay"] * min(1, 1_500 / n_rows),
+        muon,
+        quick_dtype(device) if G["bf"] else torch.float32,
+    )
+    trained = train(weights, chunks(), loss_of, schedule, run, device)
+    return trained | {
+        "heard": np.zeros(heard.shape, np.float32) if device == "meta" else to_numpy(heard)
+    }

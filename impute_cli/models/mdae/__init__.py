@@ -1,0 +1,1 @@
+"""mDAE: a denoising autoencoder whose loss covers only the observed cells."""

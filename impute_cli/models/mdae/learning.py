@@ -1,0 +1,110 @@
+"""What the table and the series form of mDAE share in training: the step, its loss and its size."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from impute_cli.models.contract import LEVELS, Layout, Run, Weights
+from impute_cli.models.mdae.heads import error_quantiles
+from impute_cli.models.mdae.settings import NetworkSettings
+from impute_cli.models.parts.devices import training_device
+from impute_cli.models.parts.network import trunk
+from impute_cli.models.parts.training import (
+    Dice,
+    Parameters,
+    Schedule,
+    masked_loss,
+    quick_dtype,
+    train,
+)
+
+T = dict(
+    vis=0.4,
+    cw=0.7,
+    drop=0.15,
+    decay=0.3,
+    steps=1.5,
+    p=0.33,
+    resume=0.25,
+    rr=0.4,
+    bs=512,
+    sq=0.1,
+    aside=1,
+    few=1500,
+)
+
+ReadOut = Callable[[Parameters, Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+class Batch(NamedTuple):
+    features: Tensor
+    guesses: Tensor  # (rows, guesses, n_numbers)
+    x: Tensor
+    hidden: Tensor  # float masks of the cells that were corrupted
+    visible: Tensor  # and of the other cells that count in the loss
+
+    def split(self, n_rows: int) -> list["Batch"]:
+        return [Batch(*parts) for parts in zip(*(part.split(n_rows) for part in self), strict=True)]
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: Weights,
+        settings: NetworkSettings,
+        run: Run,
+        n_rows: int,
+        n_steps: int,
+        is_resumed: bool,
+    ) -> None:
+        self._network, self._settings, self._run = network, settings, run
+        n_steps = settings.steps or n_steps
+        n_weights = sum(array.size for array in network.values())
+        self.device = training_device(run.device, 3.0 * n_weights * n_steps * 512)
+        self.n_batch = settings.batch or int(
+            np.clip(n_rows // 4, 256, T["bs"] if self.device == "cpu:0" else 2_048)
+        )
+        self.dtype = quick_dtype(self.device)
+        self.dice = Dice(run, "resumed" if is_resumed else "corruption", self.device)
+        smallness = min(1.0, T["few"] / n_rows)  # few rows are soon learnt by heart
+        self._dropout = T["drop"] * smallness
+        self._schedule = Schedule(
+            max(1, int(n_steps * T["resume"])) if is_resumed else n_steps,
+            settings.rate * (T["rr"] if is_resumed else 1),
+            T["decay"] * smallness,
+            ("enter", "up", "down"),
+            self.dtype,
+            makes_batches_aside=bool(T["aside"]),
+        )
+
+    def train(self, layout: Layout, chunks: Iterator[Batch], read_out: ReadOut) -> Weights:
+        """Each chunk holds a whole number of batches."""
+        n_batch, rng = self.n_batch, self._run.rng("dropout")
+        # Drawing masks at every step would cost as much as the layers: a step takes a random slice.
+        draws = self.dice.uniform(self._settings.blocks, 5 * n_batch, self._settings.width)
+        masks = ((draws >= self._dropout) / (1 - self._dropout)).to(self.dtype)
+        levels = torch.tensor(LEVELS, device=self.device)[:, None]
+
+        def loss_of(parameters: Parameters, batch: Batch) -> Tensor:
+            start = int(rng.integers(4 * n_batch))
+            dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
+            hidden = trunk(parameters, batch.features, dropout)
+            numbers, logits = read_out(parameters, hidden, batch.guesses)
+            weight = batch.hidden + T["vis"] * batch.visible
+            loss = masked_loss(layout, numbers, logits, batch.x, weight, T["cw"])
+
+            if not T["sq"]:
+                return loss
+            some, n = slice(max(n_batch // 4, 1)), layout.n_numbers
+            quantiles = error_quantiles(parameters, hidden[some]).swapaxes(1, 2)
+            misses = (batch.x[some, :n] - numbers[some].detach())[:, None] - quantiles
+            pinball = (misses * (levels - (misses < 0).float())).sum(1)
+            # In units of each cell's own spread, or sharp columns would learn none.
+            spread = (quantiles[:, -1] - quantiles[:, 0]).detach() + 0.03
+            return loss + T["sq"] * (pinball / spread * batch.hidden[some, :n]).sum() / len(pinball)
+
+        batches = (chunk.split(n_batch) for chunk in chunks)
+        return train(self._network, batches, loss_of, self._schedule, self._run, self.device)

@@ -1,0 +1,127 @@
+"""mDAE for a series: the same network, reading each row's neighbours in time."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from impute_cli.models.contract import (
+    Model,
+    Task,
+    Timeline,
+    Weights,
+    lone_row,
+    reconstruct_all,
+    under_prefix,
+    with_prefix,
+)
+from impute_cli.models.mdae.heads import error_quantiles, new_spread
+from impute_cli.models.mdae.settings import SeriesSettings
+from impute_cli.models.mdae.time_context import (
+    BEND_PRIOR,
+    Context,
+    Frame,
+    TimeContext,
+    fit_time_context,
+)
+from impute_cli.models.parts.arrays import Array, cast, to_device, to_numpy
+from impute_cli.models.parts.blend import blended, fit_blend
+from impute_cli.models.parts.neighbours import with_context
+from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
+
+_N_GUESSES = 1 + len(BEND_PRIOR)
+
+
+def bend_the_line(
+    weights: Mapping[str, Array], hidden: Array, guesses: Array
+) -> tuple[Array, Array]:
+    """The numbers and the label logits."""
+    n = guesses.shape[2]
+    out = cast(layer(weights, "out", hidden), guesses.dtype)
+    gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
+        len(hidden), len(BEND_PRIOR), n
+    )
+    bent = ((0.3 * gates + weights["prior"][:, None]) * guesses[:, 1:]).sum(1)
+    return guesses[:, 0] + bent + 0.3 * out[:, :n], out[:, n:]
+
+
+class SeriesMdae(Model[SeriesSettings]):
+    Settings = SeriesSettings
+
+    def load(self, weights: Weights, device: str = "cpu") -> None:
+        assert self.rhythm
+        self.weights, self._device = weights, device
+        self._context = TimeContext(under_prefix("context", weights), self.layout, self.rhythm)
+        self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
+
+    def fit(self, task: Task) -> None:
+        assert self.rhythm
+        n, width, rng = self.layout.n_numbers, self.settings.width, task.run.rng("network")
+        self.load(with_prefix("context", fit_time_context(task, self.layout, self.rhythm)))
+        network = new_trunk(
+            self._unpack(lone_row(self))[0].shape[1], width, self.settings.blocks, rng
+        )
+        network |= new_layer("out", width, self.layout.width, rng, 0) | new_spread(
+            self.layout, width, rng
+        )
+        network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0) | {
+            "prior": np.float32(BEND_PRIOR)
+        }
+        alone = {"blend": np.float32([[1], [0]])}
+        self._train(task, self.weights | with_prefix("net", network) | alone, is_resumed=False)
+
+        inputs = self.inputs(task.values, task.timeline, task.held_out_rows)
+        members = [reconstruct_all(self, inputs)[:, :n], inputs[:, self.layout.n_columns :][:, :n]]
+        self.load(
+            self.weights
+            | {
+                "blend": fit_blend(
+                    self.layout, members, task.held_out[task.held_out_rows], [1, 0], 10
+                )
+            }
+        )
+
+    def absorb(self, task: Task) -> None:
+        self._train(task, self.weights, is_resumed=True)
+
+    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
+        rhythm = self.rhythm
+        assert timeline and rhythm
+
+        def context_of(
+            stretch: np.ndarray, keys: np.ndarray, wall: np.ndarray, own: np.ndarray
+        ) -> np.ndarray:
+            frame = Frame.of(keys, wall, rhythm)
+            guesses, facts = self._context.describe(
+                np.nan_to_num(stretch), ~np.isnan(stretch), frame, own
+            )
+            return np.hstack([guesses.reshape(len(own), _N_GUESSES * self.layout.n_numbers), facts])
+
+        return with_context(values, timeline, rows, rhythm, context_of)
+
+    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+        features, guesses = self._unpack(inputs)
+        numbers, logits = bend_the_line(self._network, trunk(self._network, features), guesses)
+        z, n = to_numpy(with_probabilities(self.layout, numbers, logits)), self.layout.n_numbers
+        z[:, :n] = blended(self.weights["blend"], [z[:, :n], to_numpy(guesses[:, 0])])
+        return z
+
+    def quantiles(self, inputs: np.ndarray) -> np.ndarray:
+        return to_numpy(
+            error_quantiles(self._network, trunk(self._network, self._unpack(inputs)[0]))
+        )
+
+    def _unpack(self, inputs: np.ndarray) -> tuple[Array, Array]:
+        p, n = self.layout.n_columns, self.layout.n_numbers
+        values, guesses, facts = np.split(inputs, [p, p + _N_GUESSES * n], axis=1)
+        context = Context(guesses.reshape(len(inputs), _N_GUESSES, n), facts)
+        features = self._context.features(context, ~np.isnan(values))
+        return to_device(features, self._device), to_device(context.guesses, self._device)
+
+    def _train(self, task: Task, weights: Weights, is_resumed: bool) -> None:
+        from impute_cli.models.mdae.series_training import train_on_series
+
+        assert self.rhythm
+        network = train_on_series(
+            task, self.layout, self.rhythm, self.settings, weights, is_resumed
+        )
+        self.load(weights | with_prefix("net", network))

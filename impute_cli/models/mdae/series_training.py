@@ -1,0 +1,83 @@
+"""Train mDAE on a series: cut fresh outages into it, and learn to fill them."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+import torch
+
+from impute_cli.models.contract import EFFORTS, Layout, Rhythm, Task, Weights, under_prefix
+from impute_cli.models.mdae.learning import Batch, T, Trainer
+from impute_cli.models.mdae.series import bend_the_line
+from impute_cli.models.mdae.settings import SeriesSettings
+from impute_cli.models.mdae.time_context import Frame, TimeContext
+from impute_cli.models.parts.arrays import to_device
+from impute_cli.models.parts.outages import OutagePattern
+
+_CELLS_IN_A_STRETCH = 120_000
+_DEAD_CHANNELS = 0.015
+
+
+def train_on_series(
+    task: Task,
+    layout: Layout,
+    rhythm: Rhythm,
+    settings: SeriesSettings,
+    weights: Weights,
+    is_resumed: bool,
+) -> Weights:
+    assert task.timeline
+    (n_rows, p), keys = task.values.shape, task.timeline.keys(rhythm)
+    n_steps = int(
+        T.get("ss", 1) * EFFORTS[task.run.effort] * np.clip(100 * (n_rows / 1_000) ** 0.4, 40, 450)
+    )
+    trainer = Trainer(under_prefix("net", weights), settings, task.run, n_rows, n_steps, is_resumed)
+    device, dice = trainer.device, trainer.dice
+    context = TimeContext(under_prefix("context", weights), layout, rhythm, device)
+    pattern = OutagePattern.like(np.isnan(task.values))
+    lengths = to_device(pattern.lengths, device)
+
+    # A short series is laid end to end, each copy with its own outages; a long one is cut up.
+    length = int(np.clip(_CELLS_IN_A_STRETCH // p, 2_000, 12_000))
+    n_copies = -(-length // n_rows)
+    rows = np.tile(np.arange(n_rows), n_copies)
+    keys = keys[rows] + np.repeat(np.arange(n_copies), n_rows) * (keys[-1] + 2 * rhythm.lookahead)
+    stretches = [
+        (
+            to_device(np.nan_to_num(task.values[rows[own]]), device),
+            to_device(~np.isnan(task.values[rows[own]]), device),
+            Frame.of(keys[own], task.timeline.wall[rows[own]], rhythm, device),
+        )
+        for own in np.array_split(np.arange(len(rows)), max(len(rows) // length, 1))
+    ]
+    share_hit = 1 - (1 - settings.mu) ** p
+
+    def chunks() -> Iterator[Batch]:
+        for values, is_known, frame in cycle(stretches):
+            is_hidden = pattern.draw(len(values), p, settings.mu, dice.uniform, lengths)
+            is_hidden = (is_hidden | (dice.uniform(1, p) < _DEAD_CHANNELS * (p > 1))) & is_known
+            n_batches = max(int(T.get("use", 0.7) * share_hit * len(values)) // trainer.n_batch, 1)
+            scores = dice.uniform(len(values)) + is_hidden.any(dim=1)
+            picks = dice.below(
+                min(n_batches * trainer.n_batch, len(values)), n_batches * trainer.n_batch
+            )
+            chosen = scores.argsort(descending=True)[picks]
+            is_seen = is_known & ~is_hidden
+            described = context.describe(values * is_seen, is_seen, frame, chosen)
+            features = context.features(described, is_seen[chosen]).to(trainer.dtype)
+            hidden = is_hidden[chosen].float()
+            yield Batch(
+                features, described.guesses, values[chosen], hidden, torch.zeros_like(hidden)
+            )
+
+    def mixed() -> Iterator[Batch]:
+        """Rows of several stretches in each batch, so that no season has a run of steps to itself."""
+        source = chunks()
+        while True:
+            parts = [next(source) for _ in range(min(len(stretches), 4))]
+            order = dice.uniform(sum(len(part.x) for part in parts)).argsort()
+            yield Batch(*(torch.cat(same)[order] for same in zip(*parts, strict=True)))
+
+    order = task.run.rng("stretches").permutation(len(stretches))
+    stretches = [stretches[i] for i in order]
+    return trainer.train(layout, mixed(), bend_the_line)

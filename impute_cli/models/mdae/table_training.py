@@ -1,0 +1,41 @@
+"""Train mDAE on a table: hide fresh cells at every step, and learn to give them back."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix
+from impute_cli.models.mdae.features import Features
+from impute_cli.models.mdae.heads import read_out
+from impute_cli.models.mdae.learning import Batch, T, Trainer
+from impute_cli.models.mdae.settings import MdaeSettings
+from impute_cli.models.parts.arrays import to_device
+
+
+def train_on_table(
+    task: Task, layout: Layout, settings: MdaeSettings, weights: Weights, is_resumed: bool
+) -> Weights:
+    network, n_rows = under_prefix("net", weights), len(task.values)
+    n_steps = int(
+        T["steps"] * EFFORTS[task.run.effort] * np.clip(150 * (n_rows / 300) ** T["p"], 60, 650)
+    )
+    trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
+    features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)
+    values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)
+    table = [
+        to_device(array, trainer.device) for array in (values, features.ranks(values), is_known)
+    ]
+    mu = float(weights["mu"][0])
+    n_at_once = min(4_000_000 // len(network["enter"]), T.get("chunk", 4_096))
+
+    def chunks() -> Iterator[Batch]:
+        while True:
+            rows = trainer.dice.below(
+                n_rows, max(n_at_once // trainer.n_batch, 1) * trainer.n_batch
+            )
+            x, ranks, known = (array.index_select(0, rows) for array in table)
+            hidden = trainer.dice.corruption(known, max(0.0, 2 * mu - 1), min(2 * mu, 1.0), mu > 0)
+            encoded = features.encode(x, ranks, known - hidden)
+            yield Batch(encoded.features, encoded.guesses, x, hidden, known - hidden)
+
+    return trainer.train(layout, chunks(), read_out)

@@ -1,0 +1,245 @@
+"""What mDAE sees of a row's neighbours in time.
+
+A fill starts from the straight line across its outage. Each signal that moves with the channel
+(other days, other weeks, other channels) offers a bend: its own departure from its straight line
+between the same two edges. The network decides how much of each bend to take. All of this is
+relative to the nearby readings, so a level that has moved since the fit is followed.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from impute_cli.models.contract import Layout, Rhythm, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.parts.arrays import Array, cast, namespace, take_rows, to_device
+from impute_cli.models.parts.neighbours import Edges, nearest_readings
+from impute_cli.models.parts.normal import Normal, fit_normal
+
+_FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
+_MOST_PHASES = 336
+_LAG_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
+BEND_PRIOR = (0.5, 0.1, 0.1, 0.0, 0.7, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+class Context(NamedTuple):
+    guesses: Array  # (rows, 1 + bends, n_numbers): the straight line, then each bend
+    facts: Array  # (rows, d)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What depends on the times alone: row numbers of lags and windows, and the phase."""
+
+    keys: Array
+    lags: list[tuple[Array, Array]]  # rows, and a weight that is 0 where there is no such row
+    long_lags: list[tuple[Array, Array]]
+    windows: list[tuple[Array, Array]]  # a short and a long cycle around each row
+    phase: Array
+    clock: Array  # (rows, 6) sines and cosines of the cycles
+
+    @classmethod
+    def of(cls, keys: np.ndarray, wall: np.ndarray, rhythm: Rhythm, device: str = "cpu") -> "Frame":
+        short, long = rhythm.cycles
+
+        def moved(*arrays: np.ndarray) -> tuple[Array, Array]:
+            return to_device(arrays[0], device), to_device(arrays[1], device)
+
+        def lag(shift: int, weight: float) -> tuple[Array, Array]:
+            rows = np.searchsorted(keys, keys + shift - rhythm.step // 2).clip(0, len(keys) - 1)
+            is_there = np.abs(keys[rows] - keys - shift) <= rhythm.step // 2
+            return moved(rows, (is_there * weight).astype(np.float32)[:, None])
+
+        windows = [
+            moved(
+                np.searchsorted(keys, keys - c // 2), np.searchsorted(keys, keys + c // 2, "right")
+            )
+            for c in (short, long)
+        ]
+        angles = (
+            2
+            * np.pi
+            * np.column_stack(
+                [wall % short / short, 2 * (wall % short) / short, wall % long / long]
+            )
+        )
+        clock = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32) * rhythm.is_calendar
+        phase = (wall + rhythm.step // 4) % long * _n_phases(rhythm) // long
+        return cls(
+            to_device(keys, device),
+            [
+                lag(sign * k * short, weight)
+                for k, weight in _LAG_WEIGHTS.items()
+                for sign in (-1, 1)
+            ],
+            [lag(sign * long, 1.0) for sign in (-1, 1)],
+            windows,
+            *moved(phase, clock),
+        )
+
+
+def _n_phases(rhythm: Rhythm) -> int:
+    return min(rhythm.cycles[1] // rhythm.step, _MOST_PHASES) if rhythm.is_calendar else 1
+
+
+def _window_means(signal: Array, weight: Array, windows: list[tuple[Array, Array]]) -> list[Array]:
+    """Means of the known cells; 0 where a window has none."""
+    xp = namespace(signal)
+    both = xp.concat(
+        [cast(signal * weight * _FIXED_POINT, xp.int64), cast(weight, xp.int64)], axis=1
+    )
+    sums, n = xp.concat([both[:1] * 0, both.cumsum(0)]), signal.shape[1]
+    inside = [cast(sums[stop] - sums[start], xp.float32) for start, stop in windows]
+    return [total[:, :n] / (total[:, n:].clip(1, None) * _FIXED_POINT) for total in inside]
+
+
+class _Signals:
+    """The channels split into level, cycles and the rest, with a value in every row."""
+
+    def __init__(
+        self, x: Array, is_known: Array, nearest: tuple[Array, Array], frame: Frame, rhythm: Rhythm
+    ) -> None:
+        xp, self._is_known = namespace(x), is_known
+        known = cast(is_known, xp.float32)
+        every_row = xp.arange(len(x), device=x.device)
+        self.near = Edges.find(nearest, frame.keys, every_row, rhythm.near, rhythm.step)
+        short_level, self.level = _window_means(x, known, frame.windows)
+        self.daily = self._average((x - short_level) * known, known, frame.lags)
+        self.weekly = self._average((x - self.level) * known, known, frame.long_lags, self.daily)
+        self.rest = self.bridged(x - self.daily, self.level)
+        has_line = known * self.near.exist
+        (self.roughness,) = _window_means(abs(x - self.near.across(x)), has_line, frame.windows[1:])
+
+    def bridged(self, signal: Array, otherwise: Array) -> Array:
+        xp = namespace(signal)
+        return xp.where(
+            self._is_known, signal, xp.where(self.near.exist, self.near.across(signal), otherwise)
+        )
+
+    @staticmethod
+    def _average(
+        signal: Array, known: Array, lags: list[tuple[Array, Array]], otherwise: Array = 0
+    ) -> Array:
+        total = sum(signal[rows] * weight for rows, weight in lags)
+        return (total + 0.1 * otherwise) / (
+            sum(known[rows] * weight for rows, weight in lags) + 0.1
+        )
+
+
+def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
+    """The usual shape of the long cycle, and how the channels' changes go together."""
+    assert task.timeline
+    numbers = task.values[:, : layout.n_numbers]
+    x, is_known = np.nan_to_num(numbers), ~np.isnan(numbers)
+    frame = Frame.of(task.timeline.keys(rhythm), task.timeline.wall, rhythm)
+    signals = _Signals(x, is_known, nearest_readings(is_known), frame, rhythm)
+
+    totals, counts = np.zeros((2, _n_phases(rhythm), x.shape[1]))
+    np.add.at(totals, frame.phase, (x - signals.level) * is_known)
+    np.add.at(counts, frame.phase, is_known)
+    # With few long cycles a phase's mean would be little more than the cell itself.
+    profile = totals / (counts + 4) * (counts >= 8) * rhythm.is_calendar
+
+    rest = np.where(is_known, signals.rest, np.nan)
+    changes = np.concatenate([rest[:0], *(rest[k:] - rest[:-k] for k in (2, 8))])
+    size = (
+        np.sqrt(np.nansum(changes**2, axis=0) / np.maximum((~np.isnan(changes)).sum(axis=0), 1))
+        + 1e-3
+    )
+    together = fit_normal(
+        np.vstack([changes / size, size * 0]).astype(np.float32), task.run.rng("changes"), 8, 1.0
+    )
+    low, high = np.nanmin(numbers, axis=0, initial=0), np.nanmax(numbers, axis=0, initial=0)
+    arrays = {"profile": profile, "size": size, "range": np.array([low, high])}
+    return {k: v.astype(np.float32) for k, v in arrays.items()} | with_prefix(
+        "changes", together.weights()
+    )
+
+
+class TimeContext:
+    def __init__(
+        self, weights: Weights, layout: Layout, rhythm: Rhythm, device: str = "cpu"
+    ) -> None:
+        self._layout, self._rhythm = layout, rhythm
+        self._profile, self._size, self._range = (
+            to_device(weights[k], device) for k in ("profile", "size", "range")
+        )
+        # In float64, so that the number of rows in a product cannot show in float32.
+        precise = {k: v.astype(np.float64) for k, v in under_prefix("changes", weights).items()}
+        self._changes = Normal.load(precise, device)
+        self._label_columns = to_device(layout.column_of[layout.n_numbers :], device)
+        self._label_codes = to_device(layout.code_of, device)
+
+    def describe(self, values: Array, is_known: Array, frame: Frame, rows: Array) -> Context:
+        """`values` is like X, with zeros where the boolean `is_known` is false."""
+        xp, n, rhythm = namespace(values), self._layout.n_numbers, self._rhythm
+        nearest = nearest_readings(is_known)
+        edges = Edges.find(nearest, frame.keys, rows, rhythm.horizon, rhythm.step)
+        x, known = values[:, :n], is_known[:, :n]
+        number_nearest = nearest[0][:, :n], nearest[1][:, :n]
+        own = Edges(*(part[:, :n] for part in vars(edges).values()))
+        signals = _Signals(x, known, number_nearest, frame, rhythm)
+
+        line = own.across(x) * own.exist
+        others = self._from_others(signals.rest)
+        # A second pass, in which a channel that is also down has first been mended by the rest.
+        mended = xp.where(known, signals.rest, signals.rest + others - signals.near.across(others))
+        moving = [
+            signals.daily,
+            signals.weekly,
+            self._profile[frame.phase],
+            others,
+            self._from_others(mended),
+        ]
+        bends = [signal[rows] - own.across(signal) for signal in moving]
+        usual = (signals.level + signals.daily)[rows] - line
+        has_level = signals.roughness[rows] > 0
+        bends += [usual * has_level, self._from_others(mended - signals.level)[rows]]
+        bends.append((signals.weekly + signals.level)[rows] * has_level - line * has_level)
+        for edge, further in zip(
+            (own.before, own.after), (signals.near.before, signals.near.after), strict=True
+        ):
+            bends.append(
+                take_rows(signals.rest - take_rows(signals.rest, further), edge) * own.exist
+            )
+        bends.append(take_rows(x, own.after) - take_rows(x, own.before))
+
+        here = cast(known[rows], xp.float32)
+        level = xp.where(known[rows], x[rows], line).clip(self._range[0], self._range[1])
+        facts = [
+            cast(is_known[rows], xp.float32) - 0.7,
+            (xp.log1p(edges.since) - 1) / 1.5,
+            (xp.log1p(edges.until) - 1) / 1.5,
+            level / 2,
+            ((x[rows] - line) * here / self._size).clip(-4, 4),
+            xp.log(signals.roughness[rows] / self._size + 0.05) + 1,
+            frame.clock[rows],
+            *self._labels(values, is_known, edges, rows),
+        ]
+        return Context(xp.stack([line, *bends], 1), xp.concat(facts, axis=1))
+
+    def features(self, context: Context, is_known: Array) -> Array:
+        """The network's input: the facts, and the bends of the channels that are down."""
+        xp, n = namespace(context.facts), self._layout.n_numbers
+        bends = xp.tanh(context.guesses[:, 1:] / (2 * self._size)) * ~is_known[:, None, :n]
+        return xp.concat([context.facts, bends.reshape(len(bends), len(BEND_PRIOR) * n)], axis=1)
+
+    def _from_others(self, signal: Array) -> Array:
+        """Each channel as the others predict it, by the regression between their changes."""
+        scaled = cast(signal / self._size, namespace(signal).float64)
+        predicted = (
+            scaled - self._changes.times_precision(scaled) / self._changes.precision_diagonal
+        )
+        return cast(predicted, signal.dtype) * self._size
+
+    def _labels(self, values: Array, is_known: Array, edges: Edges, rows: Array) -> list[Array]:
+        """One-hot labels here and at both edges, fainter with distance."""
+        if not self._layout.n_labels:
+            return []
+        xp, columns = namespace(values), self._label_columns
+        codes = xp.where(is_known, values, -1)
+        parts = [cast(codes[rows][:, columns] == self._label_codes, xp.float32)]
+        for edge, distance in ((edges.before, edges.since), (edges.after, edges.until)):
+            strength = (edges.exist * (1 + distance / 4) ** -0.5)[:, columns]
+            parts.append((take_rows(codes, edge)[:, columns] == self._label_codes) * strength * 2)
+        return parts

@@ -1,0 +1,77 @@
+"""The few operations that numpy and torch spell differently, so that each formula is written once."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a numpy array or a torch tensor
+
+
+def namespace(array: Array) -> Any:
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
+
+
+def relu(array: Array) -> Array:
+    return np.maximum(array, 0, out=array) if isinstance(array, np.ndarray) else array.relu_()
+
+
+def affine(inputs: Array, weight: Array, bias: Array) -> Array:
+    """`inputs @ weight + bias`, as one matrix product whatever the leading axes."""
+    shape = *inputs.shape[:-1], weight.shape[1]
+    flat = inputs.reshape(-1, inputs.shape[-1])
+    if not isinstance(inputs, np.ndarray):
+        return bias.reshape(-1, shape[-1]).addmm(flat, weight).view(shape)
+    product = (flat @ weight).reshape(shape)
+    product += bias
+    return product
+
+
+def unit_scale(array: Array) -> Array:
+    """Each row with a mean of 0 and a variance of 1."""
+    if not isinstance(array, np.ndarray):
+        return sys.modules["torch"].nn.functional.layer_norm(array, array.shape[-1:])
+    centered = array - (np.einsum("...i->...", array) / array.shape[-1])[..., None]
+    variance = np.einsum("...i,...i->...", centered, centered) / array.shape[-1]
+    centered *= ((variance + 1e-5) ** -0.5)[..., None]
+    return centered
+
+
+def softmax(logits: Array, axis: int) -> Array:
+    xp = namespace(logits)
+    scores = xp.exp((logits - xp.amax(logits, axis=axis, keepdims=True)).clip(-60, None))
+    return scores / scores.sum(axis=axis, keepdims=True)
+
+
+def look_up(table: Array, rows: Array) -> Array:
+    if isinstance(table, np.ndarray):
+        return table.take(rows, axis=0)
+    return sys.modules["torch"].nn.functional.embedding(rows, table)
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    """`array[rows[i, j], j]` for each i and j."""
+    if isinstance(array, np.ndarray):
+        return array.ravel().take(rows * array.shape[1] + np.arange(array.shape[1]))
+    return array.gather(0, rows)
+
+
+def running_max(array: Array) -> Array:
+    return np.maximum.accumulate(array) if isinstance(array, np.ndarray) else array.cummax(0).values
+
+
+def to_device(array: np.ndarray, device: str) -> Array:
+    """The array itself for numpy's `cpu`, else a tensor; `cpu:0` is torch on the CPU."""
+    if device == "cpu":
+        return array
+    import torch
+
+    return torch.tensor(array, device=device)
+
+
+def to_numpy(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.detach().float().cpu().numpy()

@@ -1,0 +1,130 @@
+"""Predict a label from rows with holes, by the strategies of Prost, Josse, Scornet and Varoquaux."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from impute_cli.models.calibration import Calibration
+from impute_cli.models.contract import (
+    EFFORTS,
+    NoSettings,
+    Task,
+    Weights,
+    best_guess,
+    in_blocks,
+    under_prefix,
+    with_prefix,
+)
+from impute_cli.models.draws import draw_rows
+from impute_cli.models.parts.trees import boosted_sum, forest_average, grow_boosting, grow_forest
+
+_MOST_NODES = 2_000_000
+_MOST_SHARES = 30_000_000
+
+
+class PredictorSettings(NoSettings, frozen=True):
+    learner: Annotated[
+        Literal["forest", "boosting"],
+        Meta(description="What learns the label: forest, or boosting with block propagation"),
+    ] = "forest"
+    mask: Annotated[
+        bool, Meta(description="Give the learner which cells were holes, as extra columns")
+    ] = False
+    draws: Annotated[
+        int,
+        Meta(
+            ge=0, le=1_000, description="Average the prediction over this many draws of the holes"
+        ),
+    ] = 0
+    label_trees: Annotated[
+        int, Meta(ge=0, le=5_000, description="The learner's trees; 0 goes by size and effort")
+    ] = 0
+
+
+class Predictor:
+    """The label is never an input, to the learner or to the model that fills for it."""
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        settings: PredictorSettings,
+        n_classes: int,
+        weights: Weights | None = None,
+    ) -> None:
+        self._calibration, self._model = calibration, calibration.model
+        self._settings, self._n_classes = settings, n_classes
+        self.weights = weights or {}
+
+    def fit(self, task: Task) -> None:
+        """Learn from the rows that have a label, unless the model itself has."""
+        if self._model.learns_the_label:
+            return
+        assert task.target is not None
+        rows = np.flatnonzero(~np.isnan(task.target))
+        values, target, rng = task.values[rows], task.target[rows], task.run.rng("learner")
+        features = self._features(
+            values, self._completions(values, min(self._settings.draws, 1))[0]
+        )
+        effort = EFFORTS[task.run.effort]
+        if self._settings.learner == "boosting" and len(np.unique(target)) > 1:
+            n_trees = self._settings.label_trees or int(
+                effort**0.5 * np.clip(len(rows) ** 0.5 * 4, 100, 500)
+            )
+            learner = grow_boosting(features, target, self._n_classes, rng, n_trees)
+        else:
+            n_trees = self._settings.label_trees or int(
+                effort**0.5 * np.clip(8_000 / len(rows) ** 0.5, 60, 200)
+            )
+            n_drawn = min(len(rows), int(40_000 * effort))
+            room = min(_MOST_NODES * max(effort, 1), _MOST_SHARES / max(self._n_classes, 1))
+            leaf = max(1 if self._n_classes else 3, round(n_trees * n_drawn / room))
+            shape: dict[str, Any] = {
+                "n_estimators": n_trees,
+                "min_samples_leaf": leaf,
+                "max_samples": n_drawn,
+            }
+            learner = grow_forest(
+                features, target, self._n_classes, rng, task.run.threads, max_features=0.5, **shape
+            )
+        self.weights |= with_prefix("learner", learner)
+
+    def calibrate(self, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Keep the errors on held-out labels, for intervals, and give the predictions."""
+        predicted = self.predict(values)
+        if not self._n_classes:
+            self.weights["errors"] = np.sort(truth - predicted[:, 0]).astype(np.float32)
+        return predicted
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """(rows, 1) standardized numbers, or (rows, classes) probabilities."""
+        if self._model.learns_the_label:
+            return np.concatenate(list(in_blocks(self._model, values, self._model.predict_label)))
+        learner = under_prefix("learner", self.weights)
+        apply = boosted_sum if "start" in learner else forest_average
+        tables = self._completions(values, self._settings.draws)
+        return sum(
+            apply(learner, self._features(values, table), self._n_classes) for table in tables
+        ) / len(tables)  # type: ignore[return-value]
+
+    def error_bounds(self, level: float) -> tuple[float, float]:
+        """Split-conformal bounds on a numeric label's error."""
+        errors = self.weights["errors"]
+        if not len(errors):
+            return -3.0, 3.0  # too few labels to hold any out: three of the label's deviations
+        low, high = np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], method="weibull")
+        return min(float(low), 0.0), max(float(high), 0.0)
+
+    def _completions(self, values: np.ndarray, n_draws: int) -> list[np.ndarray]:
+        if n_draws:  # seeded by the row's own cells, so that its place in a file does not matter
+            keys = np.nan_to_num(values, nan=0.5).view(np.uint32).astype(np.uint64) @ np.arange(
+                1, 2 * values.shape[1], 2, dtype=np.uint64
+            )
+            return [draw_rows(self._calibration, values, keys, 0, draw) for draw in range(n_draws)]
+        return [np.where(np.isnan(values), best_guess(self._model, values), values)]
+
+    def _features(self, values: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        parts = [values, filled] if self._model.splits_on_holes else [filled]
+        return np.hstack(
+            [*parts, *([np.isnan(values)] if self._settings.mask else [])], dtype=np.float32
+        )

@@ -1,0 +1,54 @@
+"""The models by name. Importing this is cheap: a model's own file loads when it is asked for."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from impute_cli.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from impute_cli.models.contract import Model
+
+
+class Entry(NamedTuple):
+    table: str | None  # module:class under impute_cli.models; None if it needs time
+    summary: str
+    series: str | None = None  # its form for a series, if it has one
+
+
+MODELS = {
+    "mdae": Entry(
+        "mdae.table:Mdae", "Denoising autoencoder with the masked loss", "mdae.series:SeriesMdae"
+    ),
+    "auto": Entry(
+        "auto:Auto",
+        "A blend of other models; the most accurate, and slower",
+        "mdae.series:SeriesMdae",
+    ),
+    "grape": Entry("grape:Grape", "Graph network over rows and columns"),
+    "forest": Entry("forest:Forest", "A random forest for each column, with MIA splits"),
+    "gaussian": Entry("gaussian:Gaussian", "Joint Gaussian fitted by EM"),
+    "softimpute": Entry("softimpute:SoftImpute", "Iterative soft-thresholded SVD"),
+    "mean": Entry("mean:Mean", "Each column's mean or mode"),
+    "interpolate": Entry(None, "A straight line across each outage", "in_time:Interpolate"),
+    "previous": Entry(None, "The last reading before each outage", "in_time:Previous"),
+    "paper-ae": Entry("paper:PaperAe", "The mDAE paper's network: clean input, plain loss"),
+    "paper-dae": Entry("paper:PaperDae", "The same with corrupted input"),
+    "paper-mae": Entry("paper:PaperMae", "The same with the masked loss"),
+    "paper-mdae": Entry("paper:PaperMdae", "The same with both"),
+}
+DEFAULT_MODEL = "mdae"
+DEFAULT_PREDICTOR = "forest"
+
+
+def entry(name: str) -> Entry:
+    if name not in MODELS:
+        raise UsageError(f"There is no model {name!r}. {suggest(name, MODELS)}")
+    return MODELS[name]
+
+
+def model_class(name: str, is_series: bool = False) -> "type[Model[Any]]":
+    found = entry(name)
+    path = (found.series if is_series else found.table) or found.table or found.series
+    module, _, class_name = str(path).partition(":")
+    model: type[Model[Any]] = getattr(import_module(f"impute_cli.models.{module}"), class_name)
+    return model
