@@ -1,0 +1,1 @@
+"""fit, impute, predict, evaluate and inspect as plain functions."""

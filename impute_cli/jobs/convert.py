@@ -1,0 +1,135 @@
+"""Write a table in another format than it came in, losing nothing on the way."""
+
+import json
+import tempfile
+from contextlib import ExitStack
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.number_text import to_plain
+from impute_cli.columns.profile import USUAL_HOLES
+from impute_cli.errors import ImputeError
+from impute_cli.jobs.binding import Binding
+from impute_cli.tables.arrow import ArrowBatch
+from impute_cli.tables.base import Batch, Patch, Writer
+from impute_cli.tables.parquet import ParquetTable, ParquetWriter
+
+_TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()]
+
+
+def writer(binding: Binding, sink: BinaryIO, kind: str, stack: ExitStack) -> Writer:
+    if kind != "parquet":
+        return _ToText(binding, sink, "\t" if kind == "tsv" else ",")
+    if isinstance(binding.table, ParquetTable):
+        return ParquetWriter(sink, binding.table)
+    return _TextToParquet(binding, sink, stack.enter_context(tempfile.TemporaryFile()))
+
+
+def _as_text(binding: Binding, batch: Batch, patch: Patch) -> pl.DataFrame:
+    """The patched batch with every cell as a string."""
+    names = [*binding.table.names, *(column.name for column in patch.added)]
+    if isinstance(batch, ArrowBatch):
+        columns = list(map(_written_out, names, batch.patched(patch).columns))
+    else:
+        columns = [batch.cells(position).clone() for position in range(len(binding.columns))]
+        for position, fill in patch.fills.items():
+            columns[position].scatter(fill.rows, fill.values)
+        columns += [column.cast(pl.String) for column in patch.added]
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def _written_out(name: str, column: pa.ChunkedArray) -> pl.Series:
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        cells = [
+            None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()
+        ]
+        return pl.Series(cells, dtype=pl.String)
+    try:
+        return pl.Series(column.cast(pa.large_string()))
+    except pa.ArrowException:
+        raise ImputeError(
+            f"Column {name!r} holds {column.type} that is not text. Write Parquet."
+        ) from None
+
+
+class _ToText:
+    def __init__(self, binding: Binding, sink: BinaryIO, delimiter: str) -> None:
+        self._binding, self._sink, self._delimiter = binding, sink, delimiter
+        self._has_begun = False
+
+    def prepare(self, batch: Batch, patch: Patch) -> pl.DataFrame:
+        return _as_text(self._binding, batch, patch)
+
+    def write(self, prepared: pl.DataFrame) -> None:
+        has_header = self._binding.table.has_header and not self._has_begun
+        self._sink.write(
+            prepared.write_csv(separator=self._delimiter, include_header=has_header).encode()
+        )
+        self._has_begun = True
+
+    def finish(self) -> None:
+        if not self._has_begun:
+            self.write(pl.DataFrame(schema=self._binding.table.names))
+
+
+class _TextToParquet:
+    """A column gets the first type that holds all its cells, so the rows wait on disk till the end."""
+
+    def __init__(self, binding: Binding, sink: BinaryIO, spool: BinaryIO) -> None:
+        self._binding, self._sink, self._spool = binding, sink, spool
+        self._sizes: list[int] = []
+        self._fits: Any = True  # (columns, types) once there is a batch
+
+    def prepare(self, batch: Batch, patch: Patch) -> tuple[bytes, np.ndarray]:
+        frame = _as_text(self._binding, batch, patch)
+        fits = [
+            [self._typed(i, cells, kind) is not None for kind in _TYPES]
+            for i, cells in enumerate(frame)
+        ]
+        return frame.write_ipc(None, compression="lz4").getvalue(), np.array(fits)
+
+    def write(self, prepared: tuple[bytes, np.ndarray]) -> None:
+        self._sizes.append(self._spool.write(prepared[0]))
+        self._fits = self._fits & prepared[1]
+
+    def finish(self) -> None:
+        if not self._sizes:
+            self.write(self.prepare(self._binding.table.head.split(0)[0], Patch()))
+        kinds = [_TYPES[first] for first in self._fits.argmax(axis=1)]
+        writer = ParquetWriter(self._sink)
+        self._spool.seek(0)
+        for size in self._sizes:
+            frame = pl.read_ipc(self._spool.read(size))
+            typed = {cells.name: self._typed(i, cells, kinds[i]) for i, cells in enumerate(frame)}
+            writer.write(pl.DataFrame(typed).to_arrow(compat_level=pl.CompatLevel.oldest()))
+        writer.finish()
+
+    def _typed(self, position: int, cells: pl.Series, kind: pl.DataType) -> pl.Series | None:
+        """The cells in this type, or None if that would lose something."""
+        if kind == pl.String:
+            return cells
+        column = self._binding.columns[position] if position < len(self._binding.columns) else None
+        if column and column.labels and column.labels.match == "text":
+            return None
+        if column and column.numbers and column.numbers.precision.min_decimals and kind == pl.Int64:
+            return None
+        style = self._binding.styles[position] if column else NumberStyle()
+        text = cells.str.strip_chars()
+        text = text.set(text.str.contains(f"(?i)^({USUAL_HOLES.pattern})?$").fill_null(False), None)
+        if kind == pl.Boolean:
+            typed = text.str.to_lowercase().replace_strict(
+                {"true": True, "false": False}, default=None
+            )
+        else:
+            is_plain = style.decimal == "." and not style.group
+            plain = text if is_plain else to_plain(text, NumberStyle(style.decimal))
+            # Leading zeros and integers past a float's 53 bits belong to identifiers.
+            losses = r"^[-+]?0\d+$" + ("" if kind == pl.Int64 else r"|^[-+]?\d{16,}$")
+            if not (column and column.numbers) and plain.str.contains(losses).any():
+                return None
+            typed = plain.cast(kind, strict=False)
+        return typed if typed.null_count() == text.null_count() else None

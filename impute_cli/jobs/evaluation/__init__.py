@@ -1,0 +1,1 @@
+"""Hide known cells, fill them, and score the fills."""

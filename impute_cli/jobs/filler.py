@@ -1,0 +1,92 @@
+"""Apply a bundle to one open table, batch by batch, on several threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from impute_cli.bundle import Bundle
+from impute_cli.jobs.binding import Binding, Work
+from impute_cli.jobs.merge import Estimate, merge, model_inputs
+from impute_cli.jobs.outcome import Outcome, summarize
+from impute_cli.jobs.series.stream import SeriesStream
+from impute_cli.jobs.tally import Tally
+from impute_cli.jobs.uncertainty import Uncertainty
+from impute_cli.models.contract import best_guess
+from impute_cli.models.parts.devices import applying_device
+from impute_cli.options import Options
+from impute_cli.tables.base import Patch, Table, numbered
+from impute_cli.tables.source import Source
+from impute_cli.threads import n_threads, ordered_map
+
+Result = TypeVar("Result")
+
+
+class Filler:
+    def __init__(
+        self,
+        bundle: Bundle,
+        source: Source,
+        table: Table,
+        options: Options,
+        context: Sequence[Source] = (),
+    ) -> None:
+        self.bundle, self.options = bundle, options
+        self.binding = Binding(bundle.manifest, table, options)
+        calibration = bundle.calibration(applying_device(options.device))
+        self.model = calibration and calibration.model
+        self.uncertainty = Uncertainty(calibration, self.binding, options)
+        self.series = SeriesStream.needed_for(self.binding, source, options, context)
+        self.n_rows = 0
+        self.tallies = [Tally() for _ in table.names]
+
+    def run(self, finish: Callable[[Work], Result]) -> Iterator[Result]:
+        """`finish` of each batch, in order. It runs on a worker thread."""
+        threads, batches = n_threads(self.options), numbered(self.binding.table.batches())
+
+        def finished(work: Work) -> tuple[Result, list[Tally], int]:
+            return finish(work), work.tallies, work.batch.n_rows
+
+        if self.series:
+            results = ordered_map(finished, self.series.works(threads), threads)
+        else:
+            results = ordered_map(lambda item: finished(self.binding.read(*item)), batches, threads)
+        for result, tallies, n_rows in results:
+            for total, tally in zip(self.tallies, tallies, strict=True):
+                total.add(tally)
+            yield result
+            self.n_rows += n_rows
+
+    def estimate(self, work: Work) -> Estimate | None:
+        if self.model is None:
+            return None
+        rows, inputs = model_inputs(self.model, self.binding, work)
+        return Estimate(rows, inputs, best_guess(self.model, inputs) if len(rows) else inputs)
+
+    @property
+    def added_names(self) -> list[str]:
+        return self.uncertainty.names
+
+    def patch(self, work: Work, draw: int | None = None) -> Patch:
+        """The fills and added columns of a batch; `draw` 0 is the table with its holes."""
+        if draw == 0:
+            work.wanted = np.zeros_like(work.wanted)
+        estimate = self.estimate(work)
+        added = self.uncertainty.apply(work, estimate, draw)
+        return Patch(merge(self.binding, work, estimate), added)
+
+    def outcome(self) -> Outcome:
+        binding = self.binding
+        outcome = summarize(
+            binding.manifest,
+            binding.table.name,
+            self.n_rows,
+            binding.columns,
+            self.tallies,
+            binding.is_waived,
+        )
+        outcome.notes[:0] = binding.table.notes()
+        outcome.warnings += binding.table.warnings()
+        if self.series:
+            self.series.report(outcome)
+        return outcome

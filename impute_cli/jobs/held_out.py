@@ -1,0 +1,103 @@
+"""Keep some observed cells from training, and measure the model's error on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from impute_cli.bundle import HeldOutError
+from impute_cli.columns.column import Column, Role
+from impute_cli.columns.matrix import to_matrix, to_values
+from impute_cli.jobs.prepare import Prepared
+from impute_cli.models.contract import Model, Run, Task, Timeline, best_guess
+from impute_cli.models.parts.outages import OutagePattern
+from impute_cli.models.predictor import Predictor
+
+_SHARE = 0.1
+_MOST_CELLS = 500  # in a column of a table
+_MOST_CELLS_IN_OUTAGES = 2_500  # cells of one outage err together, so it takes more of them
+_FEWEST_READINGS = 10
+_LABEL_SHARE, _MOST_LABELS = 0.2, 2_000
+
+
+def held_out_task(
+    prepared: Prepared, run: Run, learns_the_label: bool
+) -> tuple[Task, np.ndarray | None]:
+    """The task with cells and labels held out, and all the labels."""
+    values = prepared.in_order(prepared.matrix.values)
+    is_held_out = _choose_cells(values, prepared.schema.inputs, prepared.timeline, run)
+    seen, held_out = np.where(is_held_out, np.nan, values), np.where(is_held_out, values, np.nan)
+    if not (learns_the_label and (column := prepared.schema.target)):
+        return Task(seen, held_out, run, prepared.timeline), None
+    labels = to_matrix([column], [prepared.readings[column.name]], len(values), "all").values[:, 0]
+    labelled = np.flatnonzero(~np.isnan(labels))
+    n_held_out = min(int(len(labelled) * _LABEL_SHARE), _MOST_LABELS) * (
+        len(labelled) >= _FEWEST_READINGS
+    )
+    seen_labels = labels.copy()
+    seen_labels[run.rng("labels").permutation(labelled)[:n_held_out]] = np.nan
+    return Task(
+        seen, held_out, run, None, seen_labels, len(column.labels.names) if column.labels else 0
+    ), labels
+
+
+def _choose_cells(
+    values: np.ndarray, columns: Sequence[Column], timeline: Timeline | None, run: Run
+) -> np.ndarray:
+    rng, is_known = run.rng("held out"), ~np.isnan(values)
+    n_known = is_known.sum(axis=0)
+    is_open = (n_known >= _FEWEST_READINGS) & [column.role != Role.FLAG for column in columns]
+    if timeline:
+        share = min(_SHARE, _MOST_CELLS_IN_OUTAGES / len(values))
+        chosen = OutagePattern.like(~is_known).draw_exactly(values.shape, share, rng) & is_known
+        return chosen & is_open & (chosen.sum(axis=0) * 2 < n_known)
+    draws = np.where(is_known, rng.random(values.shape, np.float32), 2)
+    n_chosen = np.minimum(n_known * _SHARE, _MOST_CELLS).astype(int)
+    return (draws < np.sort(draws, axis=0)[n_chosen, np.arange(len(columns))]) & is_open
+
+
+def score_held_out(
+    model: Model[Any], task: Task, columns: Sequence[Column]
+) -> dict[str, HeldOutError]:
+    rows = task.held_out_rows
+    guesses = best_guess(model, model.inputs(task.values, task.timeline, rows))
+    errors: dict[str, HeldOutError] = {}
+    for j, column in enumerate(columns):
+        errors |= _error(column, task.values[:, j], task.held_out[rows, j], guesses[:, j])
+    return errors
+
+
+def score_labels(
+    predictor: Predictor, task: Task, labels: np.ndarray, column: Column
+) -> dict[str, HeldOutError]:
+    assert task.target is not None
+    rows = np.flatnonzero(np.isnan(task.target) & ~np.isnan(labels))
+    predicted = predictor.calibrate(task.values[rows], labels[rows])
+    return _error(
+        column,
+        task.target,
+        labels[rows],
+        predicted.argmax(axis=1) if column.labels else predicted[:, 0],
+    )
+
+
+def _error(
+    column: Column, seen: np.ndarray, truth: np.ndarray, guess: np.ndarray
+) -> dict[str, HeldOutError]:
+    """Of the fills as they would be written. `seen` and `truth` have NaN."""
+    seen, guess, truth = seen[~np.isnan(seen)], guess[~np.isnan(truth)], truth[~np.isnan(truth)]
+    if not len(truth):
+        return {}
+    if numbers := column.numbers:
+        fills = (
+            to_values(guess, column, np.zeros(len(guess), bool)) - numbers.center
+        ) / numbers.scale
+        misses = [
+            np.sqrt(np.mean((fill - truth) ** 2, dtype=np.float64)) * numbers.scale
+            for fill in (fills, seen.mean())
+        ]
+    else:
+        misses = [
+            np.mean(fill != truth) for fill in (guess, np.bincount(seen.astype(int)).argmax())
+        ]
+    return {column.name: HeldOutError(float(misses[0]), float(misses[1]), len(truth))}

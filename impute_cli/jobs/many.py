@@ -1,0 +1,211 @@
+"""Fill many files into a folder that mirrors their layout: here, in parallel, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass, replace
+
+from msgspec import Struct
+
+from impute_cli.atomic import end_quietly_on_signals, remove_leftovers, remove_temporaries
+from impute_cli.bundle import Bundle
+from impute_cli.errors import ImputeError, UsageError, explain
+from impute_cli.formats import with_format
+from impute_cli.jobs.fit import fit
+from impute_cli.jobs.impute import impute
+from impute_cli.jobs.outcome import Outcome
+from impute_cli.jobs.output import open_output
+from impute_cli.models.contract import Progress, no_progress
+from impute_cli.options import FIT_OPTIONS, Options
+from impute_cli.tables.folders import find_tables
+from impute_cli.tables.source import FileSource
+from impute_cli.threads import n_threads
+
+_SECONDS_TO_FIND_A_SCHEDULER = 10
+
+
+class FileResult(Struct, omit_defaults=True):
+    input: str
+    output: str
+    outcome: Outcome | None = None
+    error: str | None = None
+    skipped: bool = False
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the files are shared out."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+    newer_than: float | None = None  # skip outputs newer than this time and than their input
+
+
+@dataclass(frozen=True)
+class _FileJob:
+    source: FileSource
+    target: str
+    format_name: str | None
+    options: Options
+
+
+def impute_many(
+    paths: Sequence[str],
+    folder: str,
+    format_name: str | None,
+    bundle: Bundle | None,
+    options: Options,
+    spread: Spread,
+    progress: Progress = no_progress,
+) -> list[FileResult]:
+    """Without a bundle, one folder is fitted as one table, and files named one by one each by itself."""
+    if bundle:
+        options.refuse_fit_options()
+    sources = find_tables(paths, ignored_folder=folder)
+    jobs = _plan(paths, sources, folder, format_name, options)
+    due = [job for job in jobs if not _is_up_to_date(job, spread.newer_than)]
+    if due and not bundle and len(paths) == 1 and os.path.isdir(paths[0]):
+        readable = [source for source in sources if _can_be_read(source, options)] or sources
+        bundle = fit(readable, options, progress)[1]
+        options = replace(options, **{name: getattr(Options(), name) for name in FIT_OPTIONS})
+    if (
+        spread.jobs > 1 and bundle
+    ):  # a fit keeps its threads, since their number can show in its bits
+        options = replace(options, threads=max(n_threads(options) // spread.jobs, 1))
+    due = [replace(job, options=options) for job in due]
+
+    if spread.scheduler:
+        results = _on_cluster(due, bundle, spread.scheduler)
+    elif spread.jobs > 1 and len(due) > 1:
+        results = _in_processes(due, bundle, spread.jobs)
+    else:
+        results = (_run(job, bundle) for job in due)
+    done = {}
+    for job, result in zip(due, results, strict=True):
+        done[job.target] = result
+        progress("Filling files", len(done) / len(due))
+    return [
+        done.get(job.target) or FileResult(job.source.path, job.target, skipped=True)
+        for job in jobs
+    ]
+
+
+def _plan(
+    paths: Sequence[str],
+    sources: list[FileSource],
+    folder: str,
+    format_name: str | None,
+    options: Options,
+) -> list[_FileJob]:
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise UsageError(f"-o {folder} is a file, but several inputs need a folder.")
+    tops = [
+        path if os.path.isdir(path) else os.path.dirname(path)
+        for path in map(os.path.abspath, paths)
+    ]
+    root = os.path.commonpath(tops)
+    inputs = {os.path.realpath(source.path): source for source in sources}
+    jobs: dict[str, _FileJob] = {}
+    for source in sources:
+        target = os.path.join(folder, with_format(os.path.relpath(source.path, root), format_name))
+        key = os.path.realpath(target)
+        rival = jobs[key].source if key in jobs else inputs.get(key)
+        if rival and os.path.realpath(rival.path) != os.path.realpath(source.path):
+            raise UsageError(f"{rival.path} and {source.path} would both be {target}.")
+        jobs[key] = _FileJob(source, target, format_name, options)
+    return list(jobs.values())
+
+
+def _is_up_to_date(job: _FileJob, newer_than: float | None) -> bool:
+    paths = job.source.path, job.target
+    if newer_than is None or not all(map(os.path.exists, paths)) or os.path.samefile(*paths):
+        return False
+    return os.path.getmtime(job.target) >= max(os.path.getmtime(job.source.path), newer_than)
+
+
+def _can_be_read(source: FileSource, options: Options) -> bool:
+    try:
+        with source.open(options) as table:
+            return sum(batch.n_rows for batch in table.batches()) > 0
+    except (ImputeError, OSError):
+        return False
+
+
+def _run(job: _FileJob, bundle: Bundle | None) -> FileResult:
+    try:
+        os.makedirs(os.path.dirname(job.target), exist_ok=True)
+        with open_output(job.target, job.format_name) as output:
+            outcome, _ = impute(job.source, output, bundle, job.options)
+    except (ImputeError, OSError) as error:
+        return FileResult(job.source.path, job.target, error=explain(error))
+    return FileResult(job.source.path, job.target, outcome)
+
+
+_workers_bundle: Bundle | None = None
+
+
+def _start_worker(bundle: Bundle | None) -> None:
+    global _workers_bundle
+    _workers_bundle = bundle
+    end_quietly_on_signals()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        remove_temporaries()
+        os._exit(1)
+
+
+def _run_in_worker(job: _FileJob) -> FileResult:
+    return _run(job, _workers_bundle)
+
+
+def _in_processes(
+    jobs: list[_FileJob], bundle: Bundle | None, n_workers: int
+) -> Iterator[FileResult]:
+    spawn = multiprocessing.get_context("spawn")  # polars' threads do not survive a fork
+    with ProcessPoolExecutor(min(n_workers, len(jobs)), spawn, _start_worker, (bundle,)) as pool:
+        try:
+            yield from pool.map(_run_in_worker, jobs)
+        except BrokenExecutor:
+            raise ImputeError(
+                "A worker was killed, perhaps for memory. Run again with --resume."
+            ) from None
+
+
+def _on_cluster(jobs: list[_FileJob], bundle: Bundle | None, address: str) -> Iterator[FileResult]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise ImputeError(
+            "--scheduler needs Dask: install impute-cli with its dask extra."
+        ) from None
+    with Client(address, timeout=_SECONDS_TO_FIND_A_SCHEDULER, set_as_default=False) as client:
+        # A task, not scattered data: the scheduler can make it again when a worker dies.
+        shared = client.submit(lambda: bundle, pure=False)
+        futures = [
+            client.submit(_run_on_cluster, _absolute(job), shared, pure=False) for job in jobs
+        ]
+        for job, future in zip(jobs, futures, strict=True):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield FileResult(
+                    job.source.path, job.target, error=f"{job.source.path} killed its workers."
+                )
+
+
+def _absolute(job: _FileJob) -> _FileJob:
+    source = replace(job.source, path=os.path.abspath(job.source.path))
+    return replace(job, source=source, target=os.path.abspath(job.target))
+
+
+def _run_on_cluster(job: _FileJob, bundle: Bundle | None) -> FileResult:
+    result = _run(job, bundle)
+    if not result.error:
+        remove_leftovers(job.target)
+    return result

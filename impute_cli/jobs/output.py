@@ -1,0 +1,105 @@
+"""Where a table goes, in which format, and the writer that takes it there."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Protocol, cast
+
+from impute_cli.atomic import is_stream, write_whole
+from impute_cli.errors import ImputeError, UsageError, listing
+from impute_cli.formats import Format
+from impute_cli.jobs.binding import Binding
+from impute_cli.tables.base import Writer
+from impute_cli.tables.stream import compressed
+from impute_cli.tables.text import TextTable
+from impute_cli.tables.text_writer import TextWriter
+
+
+class Output(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_stream(self) -> bool: ...
+
+    def writer(self, binding: Binding, added_names: Sequence[str]) -> Writer: ...
+
+
+class _Fuse(io.RawIOBase):
+    """Drops what is written after a failure: a gzip or Parquet ending would pass for a whole file."""
+
+    def __init__(self, file: BinaryIO, flushes: bool) -> None:
+        self._file, self._flushes, self._is_blown = file, flushes, False
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if not self._is_blown:
+            self._file.write(data)
+            if self._flushes:
+                self._file.flush()
+        return len(data)
+
+    def blow_on_error(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._is_blown = kind is not None
+
+
+@dataclass
+class FileOutput:
+    name: str
+    is_stream: bool
+    _file: BinaryIO
+    _format: Format
+    _stack: ExitStack
+
+    def writer(self, binding: Binding, added_names: Sequence[str]) -> Writer:
+        table = binding.table
+        check_names_are_free(binding, added_names)
+        kind = self._format.kind or ("csv" if isinstance(table, TextTable) else "parquet")
+        if (kind == "parquet" or self._format.compression) and self._file.isatty():
+            raise UsageError(
+                "The output is binary. Send it to a file with -o, or use --format csv."
+            )
+        fuse = _Fuse(self._file, self.is_stream)
+        sink = cast(BinaryIO, fuse)
+        if self._format.compression:
+            sink = self._stack.enter_context(compressed(sink, self._format.compression, "wb"))
+        self._stack.push(fuse.blow_on_error)
+        if isinstance(table, TextTable) and (
+            kind == "csv" or (kind, table.delimiter) == ("tsv", "\t")
+        ):
+            return TextWriter(table, sink, added_names)
+        from impute_cli.jobs import convert
+
+        return convert.writer(binding, sink, kind, self._stack)
+
+
+def check_names_are_free(binding: Binding, added_names: Sequence[str]) -> None:
+    if taken := [name for name in added_names if name in binding.table.names]:
+        raise ImputeError(
+            f"{binding.table.name} already has {listing(taken)}, which this run would add."
+        )
+
+
+@contextmanager
+def open_output(path: str, format_name: str | None = None) -> Iterator[FileOutput]:
+    """Open the target now, so that a bad path fails before any training."""
+    chosen = Format.choose(path, format_name)
+    with write_whole(path) as file, ExitStack() as stack:
+        yield FileOutput(
+            "standard output" if path == "-" else path, is_stream(path), file, chosen, stack
+        )
+
+
+def refuse_overwriting(target: str, precious: Sequence[str], what: str) -> None:
+    """`target` may be `-`, to catch a shell's `>>` onto a file that is being read."""
+    try:
+        written = os.fstat(1) if target == "-" else os.stat(target)
+    except OSError:
+        return
+    for path in precious:
+        if os.path.isfile(path) and os.path.samestat(written, os.stat(path)):
+            raise UsageError(f"The output is {path}, which is {what}. Choose another path with -o.")

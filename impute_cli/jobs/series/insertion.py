@@ -1,0 +1,90 @@
+"""Add the rows that a regular clock skipped, as rows of holes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from impute_cli.bundle import SeriesSpec
+from impute_cli.columns.clock import DAY, NO_TIME
+from impute_cli.columns.column import Role
+from impute_cli.errors import ImputeError, UsageError, count
+from impute_cli.jobs.binding import Binding
+from impute_cli.jobs.series.timekeeper import Stamps
+from impute_cli.tables.base import Batch
+
+
+class RowInserter:
+    def __init__(self, binding: Binding, spec: SeriesSpec, key_positions: Sequence[int]) -> None:
+        if not spec.clock.columns or (spec.clock.is_calendar and spec.rhythm.step >= 28 * DAY):
+            raise UsageError("--insert-rows needs a time column with steps of one length.")
+        self._binding, self._clock, self._step = binding, spec.clock, spec.rhythm.step
+        # A word that every row has, such as a station's name, belongs in the new rows too.
+        n_rows = binding.manifest.n_rows_sampled
+        everywhere = [
+            i
+            for i, c in enumerate(binding.columns)
+            if c.role == Role.FLAG and c.n_readings == n_rows
+        ]
+        self._copied = [*key_positions, *everywhere]
+        self._most = max((column.n_readings for column in binding.inputs), default=0)
+        self._last: dict[str, int] = {}
+        self._direction = 0
+        self.n_inserted = self._n_jumps = 0
+
+    def remember(self, stamps: Stamps) -> pl.Series:
+        """Note each group's latest time, and give the time before each row's."""
+        times = pl.Series(stamps.elapsed).replace(NO_TIME, None)
+        frame = pl.DataFrame({"group": stamps.groups, "time": times})
+        earlier = pl.col("group").replace_strict(self._last, default=None, return_dtype=pl.Int64)
+        previous = pl.col("time").forward_fill().shift().over("group").fill_null(earlier)
+        before = frame.select(previous).to_series()
+        self._last |= dict(frame.drop_nulls().unique("group", keep="last").iter_rows())
+        return before
+
+    def insert(
+        self, batches: Iterable[Batch], stamps_of: Callable[[Batch, int], Stamps]
+    ) -> Iterator[Batch]:
+        for batch in batches:
+            stamps = stamps_of(batch, 0)
+            steps = (
+                (pl.Series(stamps.elapsed).replace(NO_TIME, None) - self.remember(stamps))
+                .fill_null(0)
+                .to_numpy()
+            )
+            self._check_order(steps, batch)
+            n_missing = (np.rint(steps * self._direction / self._step).astype(np.int64) - 1).clip(0)
+            self._n_jumps += int((n_missing > self._most).sum())
+            n_missing[n_missing > self._most] = 0
+            yield self._with_rows(batch, stamps, steps, n_missing) if n_missing.any() else batch
+
+    def warnings(self) -> list[str]:
+        jumps = f"The clock makes {count(self._n_jumps, 'jump')} longer than the whole fit; no rows were put there."
+        return [jumps] if self._n_jumps else []
+
+    def _check_order(self, steps: np.ndarray, batch: Batch) -> None:
+        self._direction = self._direction or int(np.sign(np.sign(steps).sum()))
+        # An hour back is the end of daylight saving.
+        against = np.flatnonzero(
+            steps * self._direction <= (-3_600_000 if self._clock.is_calendar else -1)
+        )
+        if len(against):
+            raise ImputeError(
+                f"{self._binding.table.name}, line {batch.places()[against[0]]:,}: --insert-rows needs"
+                " rows in time order. Sort them first."
+            )
+
+    def _with_rows(
+        self, batch: Batch, stamps: Stamps, steps: np.ndarray, n_missing: np.ndarray
+    ) -> Batch:
+        before = np.repeat(np.arange(batch.n_rows), n_missing)
+        ordinal = (
+            1 + np.arange(len(before)) - np.repeat(np.cumsum(n_missing) - n_missing, n_missing)
+        )
+        shift = ordinal * self._step * self._direction - steps[before]
+        positions = [self._binding.positions[name] for name in self._clock.columns]
+        like = [batch.cells(position).gather(before) for position in positions]
+        times = self._clock.write(stamps.wall[before] + shift, stamps.elapsed[before] + shift, like)
+        cells = {position: batch.cells(position).gather(before) for position in self._copied}
+        self.n_inserted += len(before)
+        return batch.with_rows(before, cells | dict(zip(positions, times, strict=True)))
