@@ -1,0 +1,95 @@
+"""Shell completion. The scripts ask the program, and never evaluate what it answers."""
+
+import csv
+import os
+import sys
+from contextlib import suppress
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+import typer
+
+from impute_cli.cli.terminal import safe
+from impute_cli.formats import FORMAT_NAMES
+from impute_cli.models.registry import MODELS
+
+PATHS_WANTED = 1  # the status that tells a script to complete paths itself
+
+
+def command(
+    shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="bash, zsh or fish.")],
+) -> None:
+    """Print the completion script for a shell.
+
+    \b
+    Examples:
+      source <(impute-cli completions bash)
+      impute-cli completions zsh > ~/.zfunc/_impute-cli
+      impute-cli completions fish > ~/.config/fish/completions/impute-cli.fish
+    """
+    sys.stdout.write((files("impute_cli.cli") / "shells" / f"complete.{shell}").read_text())
+
+
+def complete(context: typer.Context, words: list[str]) -> None:
+    """Print what could stand for the last word."""
+    candidates = _candidates(context.find_root().command, words[:-1], words[-1])
+    if candidates is None:
+        raise typer.Exit(PATHS_WANTED)
+    for candidate in candidates:
+        if candidate.startswith(words[-1]) and candidate == safe(candidate):
+            print(candidate)
+
+
+def _candidates(app: Any, before: list[str], word: str) -> list[str] | None:
+    if not before:
+        return (
+            ["--help", "--version"]
+            if word[:1] == "-"
+            else [n for n, c in app.commands.items() if not c.hidden]
+        )
+    if before[0] not in app.commands:
+        return []
+    parameters = [p for p in app.commands[before[0]].params if not getattr(p, "hidden", False)]
+    options = {
+        flag: p for p in parameters for flag in (*p.opts, *p.secondary_opts) if flag[0] == "-"
+    }
+    taking = options.get(before[-1])
+    if taking is None or taking.is_flag:
+        if word[:1] == "-":
+            return [flag for flag in (*options, "--help") if flag[:2] == "--"]
+        taking = next(p for p in parameters if p.param_type_name == "argument")
+    kind = (taking.metavar or "").strip("[].")
+    if kind in ("FILE", "PATH"):
+        return None
+    listed = word[: word.rfind(",") + 1]
+    if kind.startswith("COLUMN") and "=" not in kind:
+        inputs = [
+            w
+            for flag, w in zip(before, before[1:], strict=False)
+            if flag not in options or options[flag].is_flag
+        ]
+        return [
+            listed + name
+            for path in filter(os.path.isfile, map(os.path.expanduser, inputs))
+            for name in _header(path)
+        ]
+    if kind.startswith("MODEL"):
+        return [listed + name for name in MODELS]
+    return list(FORMAT_NAMES if kind == "FORMAT" else map(str, getattr(taking.type, "choices", ())))
+
+
+def _header(path: str) -> list[str]:
+    """A quick guess at the names: the full reader needs numpy and polars, too slow for a key press."""
+    with suppress(Exception), open(path, "rb") as file:
+        if path.endswith(".parquet"):
+            import pyarrow.parquet as pq
+
+            return list(pq.read_schema(file).names)
+        if path.endswith(".gz"):
+            import gzip
+
+            file = gzip.open(file)  # type: ignore[assignment]
+        lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:8]
+        rows = [row for delimiter in ",;\t|" for row in csv.reader(lines, delimiter=delimiter)]
+        return [name.strip() for name in max(rows, key=len) if name.strip()]
+    return []

@@ -1,0 +1,147 @@
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from impute_cli.cli import flags, terminal
+from impute_cli.errors import count, listing
+from impute_cli.options import Options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_SHADES, _ASCII_SHADES = "·░▒▓█", ".-+*#"
+_SHADE_STARTS = (0, 0.25, 0.6, 0.999)
+_MOST_MAPPED = 60
+
+
+@flags.with_options(flags.THREADS, flags.COLUMNS, flags.TIME, flags.READING)
+def command(
+    options: Options,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="[FILE]",
+            show_default=False,
+            help="A table or a bundle; - or nothing is standard input.",
+        ),
+    ] = "-",
+    as_json: flags.Json = False,
+) -> None:
+    """Show a file's columns and holes, or what a bundle holds.
+
+    \b
+    Examples:
+      impute-cli inspect data.csv
+      impute-cli inspect plant.impute --json
+    """
+    terminal.require_input(file)
+    from impute_cli.bundle import is_bundle, load_bundle
+    from impute_cli.jobs.inspect import inspect_bundle, inspect_table
+    from impute_cli.tables.source import FileSource
+
+    if is_bundle(file) or file.endswith(".impute"):
+        facts = inspect_bundle(load_bundle(file))
+    else:
+        with terminal.progress(as_json) as progress:
+            facts = inspect_table(FileSource(file), options, progress)
+    if as_json:
+        terminal.print_json(facts, sys.stdout)
+    else:
+        (_show_bundle if facts["kind"] == "bundle" else _show_table)(
+            terminal.console(sys.stdout), facts
+        )
+
+
+def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
+    from impute_cli.cli.summary import held_out_cells, series_sentence
+
+    sample = (
+        f" (a sample of {facts['rows_sampled']:,})" if facts["rows_sampled"] < facts["rows"] else ""
+    )
+    terminal.say(
+        out,
+        f"{facts['model']}, fitted on {count(facts['rows'], 'row')}{sample} by impute-cli {facts['version']}.",
+        "bold",
+    )
+    settings = {"effort": facts["effort"], "seed": facts["seed"], **facts["settings"]}
+    terminal.say(out, " ".join(f"{name}={value}" for name, value in settings.items()))
+    if facts["series"]:
+        terminal.say(out, series_sentence(facts["series"]))
+    rows = []
+    for column in facts["columns"]:
+        scored = column["held_out"]
+        errors = (
+            held_out_cells(column["role"], scored["error"], scored["baseline"])
+            if scored
+            else ["", ""]
+        )
+        rows.append(
+            [column["name"], column["role"], column["reason"], " ".join(column["markers"]), *errors]
+        )
+    headings = ["column", "role", "why", "markers", "held-out error", "mean/mode"]
+    out.print(terminal.table(headings, rows, headings[4:]))
+
+
+def _show_table(out: "Console", facts: dict[str, Any]) -> None:
+    from impute_cli.cli.summary import series_sentence
+
+    columns, n_rows = facts["columns"], facts["rows"]
+    terminal.say(
+        out, f"{facts['input']}: {count(n_rows, 'row')}, {count(len(columns), 'column')}.", "bold"
+    )
+    dialect = {name: value for name, value in facts["dialect"].items() if value or name == "header"}
+    terminal.say(
+        out, ", ".join(f"{name.replace('_', ' ')} {value!r}" for name, value in dialect.items())
+    )
+    if facts["series"]:
+        terminal.say(out, series_sentence(facts["series"]))
+    rows = [
+        [
+            c["name"],
+            c["role"],
+            c["reason"],
+            f"{c['holes']:,}",
+            f"{c['holes'] / max(n_rows, 1):.1%}",
+            f"{c['longest_gap']:,}",
+            " ".join(c["markers"]),
+        ]
+        for c in columns
+    ]
+    out.print()
+    out.print(
+        terminal.table(
+            ["column", "role", "why", "holes", "share", "longest gap", "markers"],
+            rows,
+            ["holes", "share", "longest gap"],
+        )
+    )
+    if with_holes := [column for column in columns if column["holes"] and column["role"] != "flag"]:
+        patterns = [
+            [f"{p['rows']:,}", listing(p["columns"], 5) or "none"] for p in facts["patterns"]
+        ]
+        out.print()
+        out.print(terminal.table(["rows", "commonest patterns of holes"], patterns, ["rows"]))
+        out.print()
+        _show_map(out, with_holes[:_MOST_MAPPED])
+    terminal.say_remarks(out, facts["notes"], facts["warnings"])
+
+
+def _show_map(out: "Console", columns: list[dict[str, Any]]) -> None:
+    import numpy as np
+
+    shades = _ASCII_SHADES if out.options.ascii_only else _SHADES
+    names = [terminal.plain(column["name"]) for column in columns]
+    name_width = min(max(name.cell_len for name in names), out.width // 3, 24)
+    width = max(min(min(out.width, 100) - name_width - 2, len(columns[0]["map"])), 1)
+    terminal.say(
+        out,
+        f"Holes from the first row to the last: {shades[0]} none, {shades[1]} some, {shades[-1]} all",
+        "bold",
+    )
+    for name, column in zip(names, columns, strict=True):
+        shares = [part.mean() for part in np.array_split(np.array(column["map"]), width)]
+        name.truncate(name_width, overflow="crop", pad=True)
+        out.print(
+            name + "  " + "".join(shades[level] for level in np.searchsorted(_SHADE_STARTS, shares))
+        )

@@ -1,0 +1,1 @@
+"""The Python API: the same jobs as the commands, on tables in memory."""

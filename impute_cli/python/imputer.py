@@ -1,0 +1,106 @@
+"""The scikit-learn transformer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from impute_cli.columns.holes import NO_GUESS
+from impute_cli.python.fitted import fit
+from impute_cli.python.frames import is_pandas, to_source
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fills every null and NaN, so that the next step of a pipeline meets none.
+
+    Rows are unrelated, every number is a quantity, and no value is taken for a marker. What no
+    model fills, such as free text or a column that was empty at the fit, gets the commonest value
+    of the fit, or else zero. Data frames come back as data frames, with their types.
+    """
+
+    def __init__(
+        self,
+        model: str = "mdae",
+        *,
+        effort: str = "normal",
+        settings: Mapping[str, Any] | None = None,
+        categorical: Sequence[str] | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.model, self.effort, self.settings, self.categorical = (
+            model,
+            effort,
+            settings,
+            categorical,
+        )
+        self.device, self.threads, self.random_state = device, threads, random_state
+
+    def fit(self, X: Any, y: Any = None) -> "Imputer":
+        table = self._validated(X, reset=True)
+        self.commonest_ = [
+            _commonest(pl.Series(column)) for column in to_source(table).table.columns
+        ]
+        self.fitted_ = fit(
+            table,
+            model=self.model,
+            effort=self.effort,
+            settings=self.settings or {},
+            categorical=self.categorical,
+            seed=self.random_state or 0,
+            na=NO_GUESS,
+            no_time=True,
+            **self._shared_options(),
+        )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        filled = self.fitted_.impute(self._validated(X, reset=False), **self._shared_options())
+        if isinstance(filled, pl.DataFrame):
+            columns = [
+                column.fill_nan(None) if column.dtype.is_float() else column for column in filled
+            ]
+            return pl.DataFrame(
+                [
+                    c.fill_null(v) if c.has_nulls() else c
+                    for c, v in zip(columns, self.commonest_, strict=False)
+                ]
+            )
+        if is_pandas(filled):
+            return filled.fillna(
+                {
+                    name: v
+                    for name, v in zip(filled, self.commonest_, strict=False)
+                    if filled[name].hasnans
+                }
+            )
+        return np.where(np.isnan(filled), np.array(self.commonest_, filled.dtype), filled)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _shared_options(self) -> dict[str, Any]:
+        return {"device": self.device, "threads": self.threads, "fill_all": True}
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        is_frame = is_pandas(X) or isinstance(X, pl.DataFrame)
+        checks = (
+            {}
+            if is_frame
+            else {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+        )
+        return validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
+
+
+def _commonest(column: pl.Series) -> Any:
+    known = (column.drop_nans() if column.dtype.is_float() else column).drop_nulls()
+    return known.mode().sort()[0] if len(known) else ("" if column.dtype == pl.String else 0)

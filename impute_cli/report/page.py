@@ -1,0 +1,183 @@
+"""Put the report together."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from impute_cli.atomic import write_whole
+from impute_cli.bundle import Bundle
+from impute_cli.columns.column import Role
+from impute_cli.errors import UsageError, count
+from impute_cli.jobs.evaluate import DEFAULT_LEVEL, Evaluation, evaluate
+from impute_cli.jobs.evaluation.fills import Fills, fills_of
+from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Plan
+from impute_cli.jobs.evaluation.tables import column_error, gap_grid, headline, model_grid, verdicts
+from impute_cli.jobs.evaluation.verdict import error_of
+from impute_cli.jobs.outcome import Outcome
+from impute_cli.jobs.prepare import prepare_for
+from impute_cli.models.contract import Progress
+from impute_cli.options import Options
+from impute_cli.tables.source import Source
+from impute_cli.version import VERSION
+
+_MOST_COLUMNS, _MOST_LABELS, _N_MAP_BINS, _STRETCH = 200, 8, 300, 240
+
+
+def open_report(path: str, precious: Sequence[str]) -> AbstractContextManager[BinaryIO]:
+    if os.path.realpath(path) in map(os.path.realpath, precious):
+        raise UsageError(f"--report {path} is a file that this run also reads or writes.")
+    return write_whole(path)
+
+
+def report_on_models(evaluation: Evaluation) -> bytes:
+    shown = BUNDLE if BUNDLE in evaluation.fills else evaluation.figures["winner"]
+    return _render(evaluation, shown, evaluation.fills[shown], None)
+
+
+def report_on_fills(
+    source: Source,
+    bundle: Bundle,
+    was_given: bool,
+    outcome: Outcome,
+    options: Options,
+    progress: Progress,
+) -> bytes:
+    """A bundle fitted on the spot has seen every cell, so its model is fitted again with some hidden."""
+    if was_given:
+        options = replace(options, columns=(), exclude=(), na=(), by=())
+    plan = Plan([] if was_given else [bundle.manifest.model], repeats=1)
+    evaluation = evaluate(source, bundle if was_given else None, options, plan, progress)
+    shown, trial = evaluation.figures["results"][0]["label"], evaluation.trial
+    fills = evaluation.fills[shown]
+    if bundle.weights:
+        prepared = prepare_for(bundle.manifest, evaluation.prepared.sample)
+        fills = fills_of(bundle, prepared, trial.columns, None, options.interval or DEFAULT_LEVEL)
+    progress("Drawing", 1)
+    return _render(evaluation, shown, fills, outcome)
+
+
+def _render(
+    evaluation: Evaluation, shown: str, real_fills: Fills, outcome: Outcome | None
+) -> bytes:
+    import jinja2
+
+    from impute_cli.report import charts
+
+    figures, prepared = evaluation.figures, evaluation.prepared
+    results = {result["label"]: result for result in figures["results"] if not result["error"]}
+    worst = max(map(error_of, results.values())) or 1
+    holes = {
+        name: prepared.in_order(reading.is_hole) for name, reading in prepared.readings.items()
+    }
+    columns = [c for c in prepared.schema.columns if c.name in holes and c.role != Role.FLAG]
+    n_bins = min(_N_MAP_BINS, figures["rows"])
+    values = {
+        "title": os.path.basename(figures["input"]),
+        "headline": headline(figures),
+        "done": outcome
+        and f"Filled {count(outcome.filled, 'hole')} and left {outcome.left:,} in {count(outcome.rows, 'row')}, with {outcome.model}.",
+        "verdicts": list(verdicts(figures)),
+        "remarks": [*outcome.warnings, *outcome.notes] if outcome else figures["notes"],
+        "failures": [result for result in figures["results"] if result["error"]],
+        "figures": figures,
+        "shown": shown,
+        "models": model_grid(figures),
+        "bars": [error_of(result) / worst for result in results.values()],
+        "gaps": gap_grid(figures),
+        "map": [
+            (
+                c.name,
+                charts.strip(
+                    np.array([part.mean() for part in np.array_split(holes[c.name], n_bins)])
+                ),
+                holes[c.name].mean(),
+            )
+            for c in columns[:_MOST_COLUMNS]
+        ],
+        "cards": list(_cards(evaluation, results, shown, real_fills)),
+        "n_left_out": max(len(columns) - _MOST_COLUMNS, 0),
+        "version": VERSION,
+    }
+    template = jinja2.Template(
+        (files("impute_cli.report") / "page.html").read_text("utf-8"), autoescape=True
+    )
+    return template.render(values).encode(errors="backslashreplace")
+
+
+def _cards(
+    evaluation: Evaluation, results: dict[str, Any], shown: str, real_fills: Fills
+) -> Iterator[dict[str, Any]]:
+    from impute_cli.report import charts
+
+    trial, prepared, tested = evaluation.trial, evaluation.prepared, evaluation.fills[shown]
+    position_of = {column.name: j for j, column in enumerate(trial.columns) if column.is_filled}
+    for column in [c for c in prepared.schema.columns if c.name in position_of][:_MOST_COLUMNS]:
+        j = position_of[column.name]
+        truth, is_hole = trial.truth[:, j], prepared.matrix.is_hole[:, j]
+        is_hidden = trial.is_hidden[:, j] & ~np.isnan(tested.written[:, j])
+        observed = truth[~np.isnan(truth) & ~is_hole]
+        filled = real_fills.written[is_hole, j] if is_hole.any() else tested.written[is_hidden, j]
+        filled = filled[~np.isnan(filled)]
+        card: dict[str, Any] = {
+            "name": column.name,
+            "kind": column.kind,
+            "holes": int(is_hole.sum()),
+        }
+        if column.name in results[shown]["columns"] and BASELINE in results:
+            card["errors"] = [
+                column_error(results[label]["columns"][column.name]) for label in (shown, BASELINE)
+            ]
+            card["is_unbeaten"] = column.name in evaluation.figures["no_better_than_mean"]
+        if column.labels:
+            card["labels"] = [
+                (
+                    column.labels.names[code],
+                    (observed == code).mean(),
+                    (filled == code).mean() if len(filled) else 0,
+                    (tested.written[own, j] == code).mean()
+                    if (own := is_hidden & (truth == code)).any()
+                    else None,
+                )
+                for code in np.argsort(-np.bincount(observed.astype(int)), kind="stable")[
+                    :_MOST_LABELS
+                ]
+            ]
+        elif len(observed):
+            card["charts"] = [charts.distributions(observed, filled)]
+            if is_hidden.any():
+                card["charts"].append(
+                    charts.true_against_filled(truth[is_hidden], tested.written[is_hidden, j])
+                )
+            if prepared.series:
+                card["stretch"] = _stretch(evaluation, tested, j)
+        yield card
+
+
+def _stretch(evaluation: Evaluation, fills: Fills, j: int) -> str:
+    """The rows where about a quarter of the channel is filled."""
+    from impute_cli.report import charts
+
+    trial, in_order = evaluation.trial, evaluation.prepared.in_order
+    truth, is_hidden = in_order(trial.truth[:, j]), in_order(trial.is_hidden[:, j])
+    is_filled = is_hidden | in_order(evaluation.prepared.matrix.is_hole[:, j])
+    length = min(_STRETCH, len(truth))
+    shares = [
+        np.convolve(mask, np.ones(length) / length, "valid") for mask in (is_filled, is_hidden)
+    ]
+    start = int((np.abs(shares[0] - 0.25) + (shares[1] == 0)).argmin())
+    rows = slice(start, start + length)
+    drawn = [
+        np.where(is_filled, in_order(part[:, j]), np.nan)[rows]
+        for part in (fills.written, fills.lower, fills.upper)
+    ]
+    return charts.stretch(
+        start + 1,
+        np.where(is_filled, np.nan, truth)[rows],
+        np.where(is_hidden, truth, np.nan)[rows],
+        drawn,
+    )
