@@ -11,7 +11,15 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import Layout, Model, NoSettings, Task, Weights
+from impute_cli.models.contract import (
+    Layout,
+    Model,
+    NoSettings,
+    Task,
+    Weights,
+    under_prefix,
+    with_prefix,
+)
 from impute_cli.models.mdae.settings import Batch, Rate, Share, Steps
 from impute_cli.models.parts.arrays import (
     Array,
@@ -26,7 +34,9 @@ from impute_cli.models.parts.arrays import (
     unit_scale,
 )
 from impute_cli.models.parts.network import layer, new_layer, with_probabilities
+from impute_cli.models.parts.ranks import Ranks, fit_ranks
 
+N_WAVES = 32
 # Given a layer and the messages' (sum, count) for each column: the mean message that its node gets.
 Gather = Callable[[int, Callable[[], tuple[Array, Array]]], Array]
 
@@ -34,7 +44,7 @@ Gather = Callable[[int, Callable[[], tuple[Array, Array]]], Array]
 class GrapeSettings(NoSettings, frozen=True):
     steps: Steps = 0
     batch: Batch = 0
-    rate: Rate = 0.003
+    rate: Rate = 0.005
     width: Annotated[int, Meta(ge=4, le=512, description="Size of node and edge states")] = 64
     layers: Annotated[int, Meta(ge=1, le=8, description="Rounds of messages")] = 3
     dropout: Annotated[
@@ -57,6 +67,7 @@ class Graph:
         weights = {
             "columns": rng.standard_normal((layout.n_columns, d), np.float32),
             "edges": rng.standard_normal((layout.width, d), np.float32),
+            "detail": rng.standard_normal((layout.n_numbers, N_WAVES, d), np.float32) / 2,
             "rows": np.ones((1, d), np.float32),
         }
         for i in range(self.n_layers):
@@ -76,13 +87,22 @@ class Graph:
         return weights
 
     def cells(
-        self, w: Mapping[str, Array], x: Array, is_known: Array, gather: Gather
+        self, w: Mapping[str, Array], x: Array, codes: Array, is_known: Array, gather: Gather
     ) -> tuple[Array, Array]:
-        """Every cell's number or logits. `x` has no NaN; the float mask `is_known` is the edges."""
+        """Every cell's number or logits. The float mask `is_known` is the edges.
+
+        An edge carries its value in `x`, which has no NaN, and for a number its rank's code.
+        """
         xp, dtype, n = namespace(x), w["edges"].dtype, self.layout.n_numbers
         size = cast(x + (1 - x) * self._is_label, dtype)[..., None]
         places = self._starts + cast(x * self._is_label, xp.int64)
         edges = size * (look_up(w["edges"], places) if self.layout.n_labels else w["edges"])
+        detail = (cast(codes, dtype).swapaxes(0, 1) @ w["detail"]).swapaxes(0, 1)
+        edges = (
+            xp.concat([edges[:, :n] + detail, edges[:, n:]], axis=1)
+            if n < x.shape[1]
+            else edges + detail
+        )
         rows, columns, mask = w["rows"], w["columns"], cast(is_known, dtype)
         row_shares = (mask / mask.sum(1)[:, None].clip(1, None))[:, None]
 
@@ -137,14 +157,17 @@ class Grape(Model[GrapeSettings]):
         self.weights, self._device = weights, device
         self.block_rows = 96 if self.layout.n_columns < 200 else 24
         self._graph = Graph(self.layout, self.settings.layers, device)
-        self._network = {name: to_device(array, device) for name, array in weights.items()}
+        self._ranks = Ranks(weights["knots"])
+        self._heard = to_device(weights["heard"], device)
+        self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
 
     def fit(self, task: Task) -> None:
         n_outputs = 0 if task.target is None else task.n_classes or 1
-        graph = Graph(self.layout, self.settings.layers, "cpu")
-        self._train(
-            task, graph.new_weights(self.settings.width, n_outputs, task.run.rng("network")), 1.0
-        )
+        layout, n_layers, d = self.layout, self.settings.layers, self.settings.width
+        network = Graph(layout, n_layers, "cpu").new_weights(d, n_outputs, task.run.rng("network"))
+        heard = {"heard": np.zeros((n_layers, layout.n_columns, d), np.float32)}
+        ranks = fit_ranks(task.values[:, : layout.n_numbers], N_WAVES)
+        self._train(task, with_prefix("net", network) | heard | ranks, 1.0)
 
     def absorb(self, task: Task) -> None:
         self._train(task, self.weights, 0.25)
@@ -157,9 +180,10 @@ class Grape(Model[GrapeSettings]):
         return to_numpy(softmax(out, 1) if out.shape[1] > 1 else out)
 
     def _cells(self, inputs: np.ndarray) -> tuple[Array, Array]:
-        arrays = np.nan_to_num(inputs), (~np.isnan(inputs)).astype(np.float32)
-        x, is_known = (to_device(array, self._device) for array in arrays)
-        return self._graph.cells(self._network, x, is_known, lambda i, _: self._network["heard"][i])
+        x = np.nan_to_num(inputs)
+        arrays = x, self.weights["code"][self._ranks.of(x)], (~np.isnan(inputs)).astype(np.float32)
+        x, codes, is_known = (to_device(array, self._device) for array in arrays)
+        return self._graph.cells(self._network, x, codes, is_known, lambda i, _: self._heard[i])
 
     def _train(self, task: Task, weights: Weights, share: float) -> None:
         from impute_cli.models.grape_training import train_grape

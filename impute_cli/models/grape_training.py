@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from impute_cli.models.contract import EFFORTS, Layout, Task, Weights
+from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.grape import GrapeSettings, Graph
-from impute_cli.models.parts.arrays import to_device, to_numpy
+from impute_cli.models.parts.arrays import look_up, to_device, to_numpy
 from impute_cli.models.parts.devices import training_device
+from impute_cli.models.parts.ranks import Ranks
 from impute_cli.models.parts.training import (
     Dice,
     Parameters,
@@ -23,7 +24,7 @@ from impute_cli.models.parts.training import (
 _MEMORY = (
     0.9  # of the running mean that stands for a column's messages from the rows outside a batch
 )
-G = dict(vis=0.3, lw=1.0, st=1.0, bf=1, decay=0.1)
+G = dict(vis=1.0, lw=1.0, st=1.0, bf=1, decay=0.1)
 
 
 def train_grape(
@@ -51,8 +52,8 @@ def train_grape(
         for array in (task.values, target)
         for part in (np.nan_to_num(array), (~np.isnan(array)).astype(np.float32))
     ]
-    weights = dict(weights)
-    heard = to_device(weights.pop("heard", np.zeros((settings.layers, p, d), np.float32)), device)
+    ranks = to_device(Ranks(weights["knots"]).of(np.nan_to_num(task.values)), device)
+    heard, code = (to_device(weights[name], device) for name in ("heard", "code"))
 
     def gather(i: int, messages: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
         """The running mean, with the gradient of this batch's mean."""
@@ -72,14 +73,24 @@ def train_grape(
                 at_least_one=task.target is None and settings.dropout > 0,
             )
             yield zip(
-                *(part.split(n_batch) for part in (x, known - dropped, dropped, label, has_label)),
+                *(
+                    part.split(n_batch)
+                    for part in (
+                        x,
+                        look_up(code, ranks[rows]),
+                        known - dropped,
+                        dropped,
+                        label,
+                        has_label,
+                    )
+                ),
                 strict=True,
             )
 
     def loss_of(parameters: Parameters, batch: tuple[Tensor, ...]) -> Tensor:
-        x, kept, dropped, label, has_label = batch
-        numbers, logits = graph.cells(parameters, x, kept, gather)
-        loss = masked_loss(layout, numbers, logits, x, dropped + G["vis"] * kept, 0.7)
+        x, codes, kept, dropped, label, has_label = batch
+        numbers, logits = graph.cells(parameters, x, codes, kept, gather)
+        loss = masked_loss(layout, numbers, logits, x, dropped + kept, 0.7)
         if task.target is None:
             return loss
         out = graph.label(parameters, numbers, logits)
@@ -107,7 +118,9 @@ def train_grape(
         muon,
         quick_dtype(device) if G["bf"] else torch.float32,
     )
-    trained = train(weights, chunks(), loss_of, schedule, run, device)
-    return trained | {
-        "heard": np.zeros(heard.shape, np.float32) if device == "meta" else to_numpy(heard)
-    }
+    trained = train(under_prefix("net", weights), chunks(), loss_of, schedule, run, device)
+    return (
+        weights
+        | with_prefix("net", trained)
+        | {"heard": np.zeros(heard.shape, np.float32) if device == "meta" else to_numpy(heard)}
+    )

@@ -7,9 +7,7 @@ import numpy as np
 from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.parts.arrays import Array, cast, look_up, namespace, to_device
 from impute_cli.models.parts.first_guess import FirstGuess, fit_first_guess
-
-_N_KNOTS = 128
-_N_RANKS = 1_024
+from impute_cli.models.parts.ranks import Ranks, fit_ranks
 
 
 class Encoded(NamedTuple):
@@ -18,21 +16,9 @@ class Encoded(NamedTuple):
 
 
 def fit_features(task: Task, layout: Layout) -> Weights:
-    numbers = np.sort(task.values[:, : layout.n_numbers], axis=0)  # NaN sorts last
-    n_known = (~np.isnan(numbers)).sum(axis=0)
-    places = (np.arange(_N_KNOTS)[:, None] + 0.5) / _N_KNOTS * n_known
-    knots = np.nan_to_num(np.take_along_axis(numbers, places.astype(int), axis=0))
-
-    # Cosines of the rank: slow ones give the trend, and faint quick ones tell close values apart.
-    n_waves = int(np.clip(320 // max(layout.n_numbers, 1), 4, 40))
-    waves = np.arange(1, n_waves + 1)
-    code = np.cos(np.pi * np.linspace(0, 1, _N_RANKS)[:, None] * waves) * waves**-0.65
-    code *= 1.2 / np.sqrt((code**2).sum(axis=1).mean())
-    return {
-        "knots": np.ascontiguousarray(knots.T),
-        "code": np.vstack([np.zeros(n_waves), code]).astype(np.float32),  # rank 0 is a hole
-        **with_prefix("guess", fit_first_guess(task, layout.n_numbers)),
-    }
+    n = layout.n_numbers
+    n_waves = int(np.clip(320 // max(n, 1), 4, 40))
+    return fit_ranks(task.values[:, :n], n_waves) | with_prefix("guess", fit_first_guess(task, n))
 
 
 class Features:
@@ -45,17 +31,7 @@ class Features:
         self._code = cast(self._code, dtype or self._code.dtype)
         self._label_columns = to_device(layout.column_of[layout.n_numbers :], device)
         self._label_codes = to_device(layout.code_of, device)
-        self._curves = []
-        for knots in weights["knots"]:
-            distinct, first, n = np.unique(knots, return_index=True, return_counts=True)
-            self._curves.append((distinct, 1 + (first + n / 2) / len(knots) * (_N_RANKS - 1)))
-
-    def ranks(self, x: np.ndarray) -> np.ndarray:
-        """(rows, n_numbers) each number's place among the fit's. It stays put under corruption."""
-        ranks = np.empty((self.layout.n_numbers, len(x)), np.int32)
-        for column, curve in enumerate(self._curves):
-            ranks[column] = np.interp(x[:, column], *curve)
-        return np.ascontiguousarray(ranks.T)
+        self.ranks = Ranks(weights["knots"])
 
     def encode(self, x: Array, ranks: Array, is_known: Array) -> Encoded:
         """`x` has no NaN, and the float mask `is_known` says which of its cells may be seen."""

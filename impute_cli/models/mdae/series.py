@@ -28,6 +28,7 @@ from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.neighbours import with_context
 from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
 
+S = dict(g=0.3, o=0.3)
 _N_GUESSES = 1 + len(BEND_PRIOR)
 
 
@@ -40,8 +41,8 @@ def bend_the_line(
     gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
         len(hidden), len(BEND_PRIOR), n
     )
-    bent = ((0.3 * gates + weights["prior"][:, None]) * guesses[:, 1:]).sum(1)
-    return guesses[:, 0] + bent + 0.3 * out[:, :n], out[:, n:]
+    bent = ((S["g"] * gates + weights["prior"][:, None]) * guesses[:, 1:]).sum(1)
+    return guesses[:, 0] + bent + S["o"] * out[:, :n], out[:, n:]
 
 
 class SeriesMdae(Model[SeriesSettings]):

@@ -77,7 +77,7 @@ class Mdae(Model[MdaeSettings]):
     def _encode(self, inputs: np.ndarray) -> Encoded:
         is_known = ~np.isnan(inputs)
         x = np.where(is_known, inputs, np.float32(0))
-        arrays = x, self._features.ranks(x), is_known.astype(np.float32)
+        arrays = x, self._features.ranks.of(x), is_known.astype(np.float32)
         return self._features.encode(*(to_device(array, self._device) for array in arrays))
 
     def _members(self, inputs: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

@@ -23,7 +23,7 @@ def train_on_table(
     features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)
     values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)
     table = [
-        to_device(array, trainer.device) for array in (values, features.ranks(values), is_known)
+        to_device(array, trainer.device) for array in (values, features.ranks.of(values), is_known)
     ]
     mu = float(weights["mu"][0])
     n_at_once = min(4_000_000 // len(network["enter"]), T.get("chunk", 4_096))

@@ -1,5 +1,6 @@
 """The few operations that numpy and torch spell differently, so that each formula is written once."""
 
+import math
 import sys
 from typing import Any
 
@@ -23,9 +24,9 @@ def relu(array: Array) -> Array:
 def affine(inputs: Array, weight: Array, bias: Array) -> Array:
     """`inputs @ weight + bias`, as one matrix product whatever the leading axes."""
     shape = *inputs.shape[:-1], weight.shape[1]
-    flat = inputs.reshape(-1, inputs.shape[-1])
+    flat = inputs.reshape(math.prod(shape[:-1]), inputs.shape[-1])
     if not isinstance(inputs, np.ndarray):
-        return bias.reshape(-1, shape[-1]).addmm(flat, weight).view(shape)
+        return (bias.flatten(0, -2) if bias.ndim > 2 else bias).addmm(flat, weight).view(shape)
     product = (flat @ weight).reshape(shape)
     product += bias
     return product

@@ -1,0 +1,104 @@
+"""Write the sample files. They are simulated, and the same every time: python make_samples.py [FOLDER]"""
+
+import sys
+from datetime import datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def homes(rng, n=400):
+    """A table of numbers, labels and a flag, as a spreadsheet saves it."""
+    district = rng.choice(4, n, p=[0.3, 0.3, 0.25, 0.15])
+    is_house = rng.random(n) < np.array([0.1, 0.35, 0.8, 0.2])[district]
+    area = np.exp(rng.normal(4.2, 0.28, n) + 0.55 * is_house)
+    built = (np.array([1925, 1968, 1995, 2012])[district] + rng.normal(0, 9, n)).clip(1880, 2024)
+    price = area * np.array([5200, 3400, 3000, 6100])[district] * rng.lognormal(0, 0.09, n)
+    columns = {
+        "district": np.array(["Old Town", "Northside", "Meadows", "Harbour"])[district],
+        "type": np.where(is_house, "house", "flat"),
+        "area_m2": [f"{value:.1f}" for value in area],
+        "rooms": [f"{max(value, 1):.0f}" for value in area / 27 + rng.normal(0, 0.4, n)],
+        "built": [f"{value:.0f}" for value in built],
+        "garden": np.where(rng.random(n) < 0.1 + 0.82 * is_house, "yes", "no"),
+        "price": [f"{round(value, -3):.0f}" for value in price],
+    }
+    lines = [",".join(["listing_id", *columns, "listed_building"])]
+    for row in range(n):
+        cells = ["" if rng.random() < 0.08 else column[row] for column in columns.values()]
+        flag = "x" if built[row] < 1925 and rng.random() < 0.5 else ""
+        lines.append(",".join([f"{row * 7 + 113:05d}", *cells, flag]))
+    return "\n".join(lines) + "\n"
+
+
+def greenhouse(rng, n=24 * 45):
+    """An hourly logger export: a title, units, semicolons, decimal commas, and -999 in outages."""
+    hours = np.arange(n)
+
+    def weather(memory):
+        kernel = memory ** np.arange(200)
+        return np.convolve(rng.normal(size=n + 199), kernel / np.linalg.norm(kernel), "valid")
+
+    light = 620 * np.sin((hours % 24 - 6) / 13 * np.pi).clip(0) / (1 + np.exp(-1 - weather(0.95)))
+    warmth = np.convolve(light, [0.3, 0.3, 0.2, 0.12, 0.08])[:n]
+    air = 14 + 2 * weather(0.99) + 0.021 * warmth + rng.normal(0, 0.2, n)
+    humidity = (82 - 2.1 * (air - 14) + 3 * weather(0.9)).clip(25, 100)
+    co2 = 520 - 0.25 * warmth + 14 * weather(0.8)
+    cells = np.array(
+        [
+            [f"{value:.{d}f}" for value in x]
+            for x, d in ((air, 1), (humidity, 1), (co2, 0), (light, 0))
+        ]
+    ).T
+    for channel in [*rng.integers(4, size=22), slice(None), slice(None)]:
+        start = rng.integers(n)
+        cells[start : start + int(18 ** rng.random()), channel] = "-999"
+    lines = ["Greenhouse 2, north bench", "Time;Air;Humidity;CO2;Light", ";°C;%;ppm;W/m²"]
+    for hour, row in enumerate(cells):
+        stamp = datetime(2026, 4, 1) + timedelta(hours=hour)
+        lines.append(f"{stamp:%d.%m.%Y %H:%M};" + ";".join(row).replace(".", ","))
+    return "\r\n".join(lines) + "\r\n"
+
+
+def orders(rng, n=600):
+    """Typed columns: decimals, a dictionary, timestamps and lists."""
+    items = 1 + rng.poisson(2.2, n)
+    weight = items * rng.lognormal(-0.6, 0.35, n)
+    express = rng.random(n) < 0.3
+    carrier = np.where(weight > 2.6, "freight", np.where(express, "courier", "post"))
+    shipping = 2.9 + 1.1 * weight + 4.5 * express + rng.normal(0, 0.25, n)
+
+    def with_holes(values, kind):
+        return pa.array([None if rng.random() < 0.07 else value for value in values], kind)
+
+    placed = [
+        datetime(2026, 3, 1) + timedelta(seconds=int(s)) for s in rng.integers(2_600_000, size=n)
+    ]
+    table = pa.table(
+        {
+            "order_id": np.arange(n) + 9_007_199_254_741_001,
+            "placed": pa.array(placed, pa.timestamp("ms", "UTC")),
+            "items": with_holes(items.tolist(), pa.int16()),
+            "weight_kg": with_holes(weight.round(2).tolist(), pa.float32()),
+            "express": with_holes(express.tolist(), pa.bool_()),
+            "carrier": with_holes(carrier.tolist(), pa.string()).dictionary_encode(),
+            "shipping": with_holes(
+                [Decimal(f"{cost:.2f}") for cost in shipping], pa.decimal128(7, 2)
+            ),
+            "tags": [["gift"] if draw < 0.1 else [] for draw in rng.random(n)],
+        }
+    )
+    return table.replace_schema_metadata({"source": "simulated web shop"})
+
+
+def main(folder):
+    (folder / "homes.csv").write_bytes(homes(np.random.default_rng(1)).encode())
+    (folder / "greenhouse.csv").write_bytes(greenhouse(np.random.default_rng(2)).encode())
+    pq.write_table(orders(np.random.default_rng(3)), folder / "orders.parquet")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)

@@ -1,0 +1,257 @@
+"""The contract that every registered model keeps, and what is particular to some."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from support import filled, fitted, hourly, imported_by, related, rmse, with_holes, without
+
+from impute_cli.models.contract import (
+    Layout,
+    Rhythm,
+    Run,
+    Task,
+    Timeline,
+    best_guess,
+    reconstruct_all,
+)
+from impute_cli.models.parts import trees
+from impute_cli.models.registry import MODELS, model_class
+
+FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
+    (n, True) for n in MODELS if MODELS[n].series
+]
+every_form = pytest.mark.parametrize(("name", "is_series"), FORMS)
+NETWORKS = [("mdae", False), ("mdae", True), ("grape", False), ("paper-mdae", False)]
+WEAK = {"mean", "paper-ae", "paper-mae"}  # by design no better than the mean, or hardly
+
+
+@cache
+def problem(is_series):
+    """Numbers and labels, with a hole in every row."""
+    truth = related(400)
+    if is_series:
+        truth = hourly(600).with_columns(
+            kind=pl.when(pl.col("temp") > 15).then(pl.lit("warm")).otherwise(pl.lit("cold"))
+        )
+    names = [name for name in truth.columns if name != "time"]
+    which = np.random.default_rng(3).integers(len(names), size=len(truth))
+    return truth, without(
+        truth, **{name: np.flatnonzero(which == j) for j, name in enumerate(names)}
+    )
+
+
+@cache
+def bundle_of(name, is_series):
+    return fitted(problem(is_series)[1], name, effort="fast")
+
+
+def task_of(layout, n_rows, is_series, **run):
+    rng = np.random.default_rng(0)
+    codes = [rng.integers(n, size=n_rows) for n in layout.n_labels]
+    values = np.column_stack([rng.normal(size=(n_rows, layout.n_numbers)), *codes]).astype(
+        np.float32
+    )
+    values[1:][rng.random(values[1:].shape) < 0.2] = np.nan
+    times = np.arange(n_rows) * 3_600_000
+    timeline = Timeline(times * 0, times, times) if is_series else None
+    return Task(values, np.full_like(values, np.nan), Run("fast", **run), timeline)
+
+
+def new_model(name, is_series, layout):
+    kind = model_class(name, is_series)
+    settings = {"steps": 5} if "steps" in kind.Settings.__struct_fields__ else {}
+    return kind(
+        layout,
+        kind.Settings(**settings),
+        Rhythm(3_600_000, 200 * 3_600_000, (86_400_000, 604_800_000), True),
+    )
+
+
+@every_form
+def test_it_learns_without_a_complete_row(name, is_series):
+    truth, holes = problem(is_series)
+    bundle = bundle_of(name, is_series)
+    result, number = filled(holes, bundle).frame, truth.columns[1]
+    assert bool(bundle.manifest.series) == is_series
+    assert not any(column.has_nulls() for column in result) and set(result["kind"]) <= set(
+        truth["kind"]
+    )
+    assert rmse(result, truth, holes, number) < truth[number].std() * (
+        1.3 if name in WEAK else 0.65
+    )
+    if name not in WEAK:
+        assert (result["kind"] == truth["kind"]).filter(holes["kind"].is_null()).mean() > 0.55
+
+
+@every_form
+def test_its_bundle_is_repeatable_and_applies_without_torch_or_sklearn(name, is_series):
+    holes = problem(is_series)[1]
+    holes.write_csv("holes.csv")
+    for path, bundle in (
+        ("a.impute", bundle_of(name, is_series)),
+        ("b.impute", fitted(holes, name, effort="fast")),
+    ):
+        with open(path, "wb") as file:
+            bundle.write(file)
+    assert Path("a.impute").read_bytes() == Path("b.impute").read_bytes()
+    assert not imported_by(
+        "impute", "holes.csv", "-b", "a.impute", "-o", "out.csv", "--interval", 0.8
+    ) & {"torch", "sklearn", "pyarrow"}
+    assert (
+        Path("out.csv").read_bytes() == filled(holes, bundle_of(name, is_series), interval=0.8).data
+    )
+
+
+@every_form
+def test_batches_do_not_change_its_fills_or_draws(name, is_series):
+    bundle, holes = bundle_of(name, is_series), problem(is_series)[1]
+    for options in ({}, {"draws": 2}):
+        assert (
+            filled(holes, bundle, batch_bytes=700, **options).data
+            == filled(holes, bundle, **options).data
+        )
+
+
+@pytest.mark.parametrize("name", [name for name, is_series in FORMS if not is_series])
+def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
+    model = bundle_of(name, False).model()
+    values = task_of(model.layout, 900, False).values
+    order = np.random.default_rng(0).permutation(900)
+    z = reconstruct_all(model, values)
+    assert np.array_equal(reconstruct_all(model, values[order]), z[order])
+    assert np.array_equal(reconstruct_all(model, values[5:6]), z[5:6])
+
+
+@every_form
+@pytest.mark.parametrize(
+    ("layout", "n_rows"),
+    [
+        (Layout(1), 30),
+        (Layout(0, (2, 3)), 30),
+        (Layout(0, (2,)), 30),
+        (Layout(2, (2,)), 2),
+        (Layout(90, (40,)), 12),
+    ],
+)
+def test_it_takes_any_shape_of_table(name, is_series, layout, n_rows):
+    model, task = new_model(name, is_series, layout), task_of(layout, n_rows, is_series)
+    model.fit(task)
+    z = reconstruct_all(model, model.inputs(task.values, task.timeline, np.arange(n_rows)))
+    assert z.shape == (n_rows, layout.width) and z.dtype == np.float32 and np.isfinite(z).all()
+    assert all(np.allclose(z[:, span].sum(axis=1), 1, atol=1e-3) for span in layout.label_spans)
+
+
+@pytest.mark.parametrize(("name", "is_series"), NETWORKS)
+def test_a_training_step_never_reads_from_the_device(name, is_series):
+    """Meta tensors have no values, so any read fails, as does any tensor left on the CPU."""
+    layout = Layout(3, (2, 4))
+    model = new_model(name, is_series, layout)
+    model.fit(task_of(layout, 300, is_series, device="meta"))
+    assert model.weights
+
+
+@pytest.mark.parametrize(("name", "is_series"), NETWORKS)
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu:0",
+        pytest.param(
+            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+        ),
+    ],
+)
+def test_torch_and_numpy_apply_a_bundle_alike(name, is_series, device):
+    bundle = bundle_of(name, is_series)
+    models = bundle.model(), bundle.model(device)
+    task = task_of(models[0].layout, 200, is_series)
+    inputs = models[0].inputs(task.values, task.timeline, np.arange(200))
+    assert np.allclose(*(reconstruct_all(model, inputs) for model in models), atol=2e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize(("name", "is_series"), NETWORKS)
+def test_a_network_trained_on_cuda_fills_on_the_cpu(name, is_series):
+    truth, holes = problem(is_series)
+    result, number = filled(holes, fitted(holes, name, device="cuda")).frame, truth.columns[1]
+    assert rmse(result, truth, holes, number) < 0.6 * truth[number].std()
+
+
+@pytest.mark.parametrize("settings", [{"mu": "auto"}, {"iterations": "3"}])
+def test_the_open_ends_of_the_paper_are_settings(settings):
+    truth, holes = problem(False)
+    result = filled(holes, model="mdae", effort="fast", settings=settings).frame
+    assert rmse(result, truth, holes, "u") < 0.6
+    assert not result.equals(filled(holes, bundle_of("mdae", False)).frame) or "mu" in settings
+
+
+def test_the_gaussian_recovers_its_covariance_from_holes():
+    covariance = np.array([[1, 0.8, -0.5], [0.8, 1, -0.2], [-0.5, -0.2, 1]])
+    rng = np.random.default_rng(0)
+    values = rng.multivariate_normal(np.zeros(3), covariance, 8_000).astype(np.float32)
+    values[rng.random(values.shape) < 0.35] = np.nan
+    model = new_model("gaussian", False, Layout(3))
+    model.fit(Task(values, np.full_like(values, np.nan), Run()))
+    assert np.allclose(
+        best_guess(model, np.float32([[1, np.nan, np.nan]])), covariance[0], atol=0.05
+    )
+
+
+def test_the_forest_fills_a_column_that_had_no_hole_at_the_fit():
+    truth = related(600)
+    holes = with_holes(truth[400:])
+    assert rmse(filled(holes, fitted(truth[:400], "forest")).frame, truth[400:], holes, "u") < 0.6
+
+
+@pytest.mark.parametrize("n_labels", [0, 2, 3])
+def test_flat_trees_predict_what_scikit_learn_does(n_labels):
+    from sklearn import ensemble
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 4)).astype(np.float32)
+    x[rng.random(x.shape) < 0.2] = np.nan
+    y = np.nan_to_num(x[:, 0]) + 2 * np.isnan(x[:, 1])
+    y = np.digitize(y, [0.3, 1.5][: n_labels - 1]) if n_labels else y
+    kind = "Classifier" if n_labels else "Regressor"
+    seed = int(np.random.default_rng(1).integers(2**31))
+
+    def expected(model):
+        model.fit(x[:400], y[:400])
+        return model.predict_proba(x) if n_labels else model.predict(x)[:, None]
+
+    forest = trees.grow_forest(
+        x[:400], y[:400], n_labels, np.random.default_rng(1), 1, n_estimators=9, min_samples_leaf=3
+    )
+    theirs = getattr(ensemble, f"RandomForest{kind}")(9, min_samples_leaf=3, random_state=seed)
+    assert np.allclose(trees.forest_average(forest, x, n_labels), expected(theirs), atol=1e-3)
+    boosting = trees.grow_boosting(x[:400], y[:400], n_labels, np.random.default_rng(1), 20)
+    theirs = getattr(ensemble, f"HistGradientBoosting{kind}")(
+        learning_rate=0.06, max_iter=20, min_samples_leaf=8, max_leaf_nodes=6
+    )
+    assert np.allclose(trees.boosted_sum(boosting, x, n_labels), expected(theirs), atol=1e-4)
+
+
+def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
+    rng = np.random.default_rng(0)
+    label, latent = rng.integers(150, size=3_000), rng.normal(size=3_000)
+    sheet = rng.integers(4, size=3_000) * 10.0
+    truth = pl.DataFrame(
+        {
+            "a": sheet + 0.1 * latent,
+            "b": np.sin(sheet) * 9 + 0.1 * latent * np.cos(sheet),
+            "c": sheet**2 / 30,
+            "latent": latent,
+            "town": [f"t{i}" for i in label],
+            "height": rng.normal(size=150)[label],
+            "noise": rng.normal(size=3_000),
+        }
+    )
+    holes = with_holes(truth, 0.05, columns=["latent", "height", "noise"])
+    result = filled(holes, model="mdae").frame
+    assert rmse(result, truth, holes, "latent") < 0.3 and rmse(result, truth, holes, "height") < 0.3
+    assert rmse(result, truth, holes, "noise") < 1.03 * rmse(
+        truth.with_columns(noise=0), truth, holes, "noise"
+    )

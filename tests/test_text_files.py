@@ -1,0 +1,204 @@
+"""Text files as people save them give the same fills as a clean one, and keep every other byte."""
+
+import csv
+import gzip
+import io
+import re
+
+import pytest
+from support import filled, fitted, related, with_holes
+
+from impute_cli.errors import ImputeError
+
+CLEAN = with_holes(related(80)).write_csv().replace("middle", "médian")
+
+
+def rewritten(text, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(csv.reader(io.StringIO(text)))
+    return out.getvalue()
+
+
+def after_header(text, line):
+    return text.replace("\n", f"\n{line}\n", 1)
+
+
+def after_rows(text, n, line):
+    lines = text.splitlines(keepends=True)
+    return "".join([*lines[:n], line + "\n", *lines[n:]])
+
+
+FORMS = {
+    "crlf": lambda t: t.replace("\n", "\r\n"),
+    "cr": lambda t: t.replace("\n", "\r"),
+    "no final newline": lambda t: t[:-1],
+    "semicolons": lambda t: t.replace(",", ";"),
+    "tabs": lambda t: t.replace(",", "\t"),
+    "pipes": lambda t: t.replace(",", "|"),
+    "decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda t: re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', t),
+    "all quoted": lambda t: rewritten(t, quoting=csv.QUOTE_ALL),
+    "space after the comma": lambda t: t.replace(",", ", "),
+    "padded": lambda t: "".join(
+        ",".join(c.rjust(9) for c in line.split(",")) + "\n" for line in t.splitlines()
+    ),
+    "bom": lambda t: "\ufeff" + t,
+    "utf-16": lambda t: t.replace(",", "\t").encode("utf-16"),
+    "utf-16 big-endian": lambda t: ("\ufeff" + t).encode("utf-16-be"),
+    "windows-1252": lambda t: t.encode("cp1252"),
+    "title": lambda t: "Survey, spring\n\n" + t,
+    "padded title": lambda t: "Survey,,,\nExported:,2024-01-05,,\n,,,\n" + t,
+    "sep line": lambda t: "sep=;\n" + t.replace(",", ";"),
+    "comments": lambda t: after_rows("# made by, a logger\n#\n" + t, 30, "# restart, 1, 2, 3"),
+    "commented header": lambda t: "# " + t,
+    "units": lambda t: after_header(t, "kg,°C,m/s,"),
+    "group names": lambda t: "size,,,class\n" + t,
+    "blank lines": lambda t: after_rows(t, 5, "\n   ") + "\n\n",
+    "footer": lambda t: t + "\nSource: our office, 2024\n",
+    "totals": lambda t: t + "Total,4012.5,16011,\n",
+    "two files joined": lambda t: after_rows(t, 40, "u,v,w,kind"),
+    "no header": lambda t: t.partition("\n")[2],
+    "years as names": lambda t: t.replace("u,v,w,kind", "2019,2020,2021,kind"),
+    "duplicate and empty names": lambda t: t.replace("u,v,w,kind", "a,a,,a_2"),
+    "line break in a name": lambda t: t.replace("u,v", '"u\n(kg)","v, ""net"""'),
+    "trailing delimiter": lambda t: t.replace("\n", ",\n"),
+    "trailing delimiter in rows only": lambda t: t.replace("\n", ",\n").replace("kind,", "kind"),
+    "line break in a label": lambda t: t.replace("low", '"low,\nvery"'),
+    "inch mark in a label": lambda t: t.replace("low", 'low 12"').replace('low 12"', 'low 12" x'),
+    "currency": lambda t: re.sub(r"(?m)^(\d)", r"$\1", t),
+    "units in cells": lambda t: re.sub(r"(?m)^([\d.]+)", r"\1 kg", t),
+}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return filled(CLEAN).data.decode()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_rewritten_file_gives_the_rewritten_result(form, expected):
+    source, wanted = (FORMS[form](text) for text in (CLEAN, expected))
+    result = filled(source).data
+    if form == "inch mark in a label":  # a fill that holds a quote is written in quotes
+        result = result.replace(b'"low 12"" x"', b'low 12" x')
+    assert result == (wanted.encode() if isinstance(wanted, str) else wanted)
+
+
+@pytest.mark.parametrize(
+    "form", ["decimal commas", "windows-1252", "utf-16", "all quoted", "no header", "currency"]
+)
+def test_a_bundle_serves_files_saved_another_way(form, expected):
+    wanted = FORMS[form](expected)
+    assert filled(FORMS[form](CLEAN), fitted(CLEAN)).data == (
+        wanted.encode() if isinstance(wanted, str) else wanted
+    )
+
+
+def test_observed_cells_keep_their_spelling():
+    rows = ["1.50", "007", "1e3", '"2.5"', "+3", " 4 ", ".5", "6."]
+    source = "x,y\n" + "".join(f"{cell},{i * i % 7}\n" for i, cell in enumerate(rows * 3))
+    result = filled(source + ",3\n").data.decode()
+    assert result.startswith(source) and re.fullmatch(r"[\d.]+,3\n", result[len(source) :])
+
+
+@pytest.mark.parametrize(
+    ("cells", "delimiter", "fill"),
+    [
+        (['"1,234.50"', '"2,250.25"', '"3,100.75"'], ",", r'"\d,\d{3}\.\d\d"'),
+        (["1.234,50", "2.250,25", "3.100,75"], ";", r"\d\.\d{3},\d\d"),
+        (["1\xa0234,5", "2\xa0250,2", "3\xa0100,7"], ";", r"\d\xa0\d{3},\d"),
+        (["1'234", "2'250", "3'100"], ";", r"\d'\d{3}"),
+        (["4.500", "987", "6.230"], ";", r"\d\.\d{3}"),
+        (["(12.50)", "(30.25)", "2.75"], ",", r"\(\d+\.\d\d\)"),
+        (["12.5%", "30.2%", "2.7%"], ",", r"\d+\.\d%"),
+        (["1.25E-09", "3.50E-09", "2.75E-09"], ",", r"\d\.\d\dE-09"),
+        (["22.0", "31.0", "48.0"], ",", r"\d\d\.0"),
+    ],
+)
+def test_a_fill_is_written_as_its_column_is(cells, delimiter, fill):
+    source = f"k{delimiter}x\n" + "".join(
+        f"{'ab'[i % 2]}{delimiter}{c}\n" for i, c in enumerate(cells * 4)
+    )
+    result = filled(f"{source}a{delimiter}\n", model="mean").data.decode()
+    assert re.fullmatch(fill, result[len(source) + 2 : -1])
+
+
+def test_an_ambiguous_number_names_its_line_and_the_option():
+    source = "k;x\na;987\nb;1,234\na;2\nb;5,678\na;\n"
+    with pytest.raises(ImputeError, match=r"line 3: '1,234' in column 'x'.*--decimal"):
+        filled(source)
+    assert filled(source, decimal=".", model="mean").cells("x", ";")[-1] == "1,975"
+    assert filled(source, decimal=",", model="mean").cells("x", ";")[-1] == "248,978"
+
+
+def test_one_column_of_decimal_commas_is_one_column():
+    assert [c.name for c in filled("level\n1,5\n2,25\n3\n4,5\n").outcome.columns] == ["level"]
+
+
+def test_r_row_names_have_no_heading():
+    source = '"x","y"\n' + "".join(
+        f'"r{i}",{i * i % 11},{"NA" if i == 3 else i % 5}\n' for i in range(20)
+    )
+    assert filled(source).column("y").filled == 1
+
+
+@pytest.mark.parametrize("row", ["1,2", "1,2,3,low,5"])
+@pytest.mark.parametrize("place", [1, 40, 81])
+def test_a_ragged_row_is_an_error_or_kept_with_a_warning(row, place, expected):
+    source = after_rows(CLEAN, place, row)
+    with pytest.raises(
+        ImputeError, match=f"line {place + 1}: . fields where the table has 4.*--keep-ragged"
+    ):
+        filled(source)
+    kept = filled(source, keep_ragged=True)
+    assert kept.data.decode() == after_rows(expected, place, row)
+    assert f"1 ragged line unchanged, from line {place + 1}" in kept.outcome.warnings[0]
+
+
+def test_line_numbers_count_breaks_inside_quotes():
+    with pytest.raises(ImputeError, match="line 6: 3 fields"):
+        filled('a,b\n1,"x\ny"\n2,z\n3,z\n4,z,9\n5,z\n')
+
+
+def test_a_late_accent_decides_the_encoding():
+    source = ("x,place\n" + "1.5,Bern\n2.5,Basel\n" * 30_000 + "3.5,Zürich\n,Zürich\n").encode(
+        "cp1252"
+    )
+    assert re.search(rb"\n\d\.\d,Z\xfcrich\n$", filled(source).data)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n\n", "is empty"),
+        (b"PK\x03\x04" + bytes(100), "spreadsheet"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), "Excel"),
+        (bytes(range(256)) * 20, "binary|not .* text"),
+        (b'{"a": 1, "b": 2}\n', "JSON"),
+        (b"PAR1\x15\x00" + bytes(50), "cut off or damaged"),
+        (gzip.compress(CLEAN.encode())[:-30], "cut off or damaged"),
+        (b'a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote opens"),
+        (b"a,b,c,d\n1,2\n3,4\n5,6\n", "the header has 4 names, but rows have 2"),
+    ],
+)
+def test_what_is_no_table_gets_one_sentence(source, message):
+    with pytest.raises(ImputeError, match=message):
+        filled(source)
+
+
+@pytest.mark.parametrize(
+    "source", ["a,b\n", "a,b", "a,b\n1,\n", "a\n1\n\n3\nNA\n", "a,b\n1,2\n3,4\n", "a,b\n,\n"]
+)
+def test_with_nothing_to_fill_the_file_comes_back_as_it_is(source):
+    assert filled(source, model="mdae").data.decode() == source
+
+
+def test_overrides_settle_what_the_guesses_get_wrong():
+    source = "1 2 3\nx y\n1.5 2\n2.5 4\n 5\n3.5 7\n"
+    assert filled(source, delimiter=" ", skip_lines=1).column("x").filled == 1
+    assert filled("7,3\n1,2\n5,\n2,9\n", header=True).column("3").filled == 1
+    assert (
+        filled("k,x\nč,1\nč,3\n,2\nž,9\n".encode("cp1250"), encoding="cp1250").data.count(b"\xe8")
+        == 3
+    )

@@ -1,0 +1,160 @@
+"""Indicators, intervals, the threshold and draws."""
+
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import SAMPLES, cli, filled, fitted, hourly, related, with_holes, without
+
+from impute_cli.errors import ImputeError
+
+TRUTH = related(2_500)
+HOLES = with_holes(TRUTH, 0.25)
+
+
+@cache
+def bundle_of(model):
+    return fitted(HOLES, model)
+
+
+def width(frame, name):
+    return frame[f"{name}_upper"] - frame[f"{name}_lower"]
+
+
+def test_added_columns_follow_the_dialect_and_the_original_bytes_survive(greenhouse_bundle):
+    path = SAMPLES / "greenhouse.csv"
+    plain = cli("impute", path, "-b", greenhouse_bundle).text.split("\r\n")
+    lines = cli(
+        "impute", path, "-b", greenhouse_bundle, "--indicator", "--interval", 0.9
+    ).text.split("\r\n")
+    assert lines[0] == plain[0] and all(
+        new.startswith(old) for old, new in zip(plain, lines, strict=True)
+    )
+    assert lines[1].split(";")[5:8] == ["Air_imputed", "Air_lower", "Air_upper"]
+    assert {line.count(";") for line in lines[1:-1]} == {16} and "." not in "".join(
+        line[16:] for line in lines[3:]
+    )
+
+
+def test_added_columns_depend_on_the_bundle_alone():
+    bundle, options = bundle_of("gaussian"), {"indicator": True, "interval": 0.9}
+    result = filled(HOLES, bundle, **options).frame
+    complete = filled(TRUTH[:3].select(reversed(TRUTH.columns)), bundle, **options).frame
+    assert complete.columns[4:] == result.columns[4:] and result.columns[-2:] == [
+        "kind_imputed",
+        "kind_probability",
+    ]
+    assert result["u_imputed"].equals(HOLES["u"].is_null())
+    observed = result.filter(~pl.col("u_imputed"), ~pl.col("kind_imputed"))
+    assert observed["u_lower"].equals(observed["u"]) and observed["u_upper"].equals(observed["u"])
+    assert (observed["kind_probability"] == 1).all()
+    with pytest.raises(ImputeError, match="already has 'u_lower'"):
+        filled(HOLES.with_columns(u_lower=1), bundle, **options)
+
+
+@pytest.mark.parametrize("model", ["mdae", "forest", "gaussian", "mean"])
+def test_intervals_cover_and_widen_with_the_holes_in_a_row(model):
+    result = filled(HOLES, bundle_of(model), interval=0.9).frame
+    covered = [
+        TRUTH[n].is_between(result[f"{n}_lower"], result[f"{n}_upper"]).filter(HOLES[n].is_null())
+        for n in "uvw"
+    ]
+    assert 0.86 < pl.concat(covered).mean() < 0.95
+    rows = filled("u,v,w,kind\n,50.0,200,middle\n,,,middle\n", bundle_of(model), interval=0.9).frame
+    assert width(rows, "u")[1] > width(rows, "u")[0]
+
+
+def test_intervals_lean_with_skewed_data_and_probabilities_are_honest():
+    rng = np.random.default_rng(0)
+    skewed = with_holes(
+        pl.DataFrame({"x": rng.lognormal(size=2_000).round(2), "y": rng.normal(size=2_000)})
+    )
+    result = filled(skewed, model="mdae", interval=0.9).frame.filter(skewed["x"].is_null())
+    assert (result["x_upper"] - result["x"]).mean() > 1.8 * (result["x"] - result["x_lower"]).mean()
+    labels = filled(HOLES, bundle_of("mdae"), interval=0.9).frame.with_columns(
+        right=pl.col("kind") == TRUTH["kind"]
+    )
+    labels = labels.filter(HOLES["kind"].is_null())
+    assert abs(labels["kind_probability"].mean() - labels["right"].mean()) < 0.05
+
+
+@pytest.mark.parametrize("model", ["mdae", "interpolate"])
+def test_the_middle_of_an_outage_is_widest_and_its_draws_hang_together(model):
+    holes = without(hourly(1_500), temp=range(500, 530), rh=range(500, 530))
+    bundle = fitted(holes, model)
+    widths = width(filled(holes, bundle, interval=0.9).frame, "temp")
+    assert widths[515] > 1.3 * max(widths[500], widths[529])
+    draws = filled(holes, bundle, draws=30).frame
+    temp, rh = (draws[name].to_numpy().reshape(30, -1)[:, 505:525] for name in ("temp", "rh"))
+    temp, rh = temp - temp.mean(axis=0), rh - rh.mean(axis=0)
+    assert np.corrcoef(temp[:, 1:].ravel(), temp[:, :-1].ravel())[0, 1] > 0.5
+    assert np.corrcoef(temp.ravel(), rh.ravel())[0, 1] < -0.5
+
+
+def test_unsure_cells_stay_holes_and_are_counted():
+    result = filled(
+        "u,v,w,kind\n,50.0,200,middle\n,,,high\n",
+        bundle_of("mdae"),
+        max_uncertainty=0.25,
+        indicator=True,
+    )
+    assert result.cells("u_imputed") == ["true", "false"] and result.cells("u")[1] == ""
+    assert result.column("u").left == {"too uncertain": 1}
+
+
+@pytest.mark.parametrize("model", ["mdae", "gaussian"])
+def test_draws_keep_spreads_and_correlations(model):
+    covariance = np.full((3, 3), 0.5) + np.eye(3) / 2
+    truth = pl.DataFrame(
+        np.random.default_rng(0).multivariate_normal(np.zeros(3), covariance, 3_000).round(3)
+    )
+    drawn = filled(with_holes(truth, 0.35), model=model, draws=5).frame[:, :3].to_numpy()
+    assert np.allclose(drawn.std(axis=0), truth.to_numpy().std(axis=0), atol=0.04)
+    assert np.allclose(np.corrcoef(drawn.T), np.corrcoef(truth.to_numpy().T), atol=0.04)
+
+
+def test_draws_come_in_long_form_from_a_pipe_and_are_seeded(homes_bundle):
+    source = (SAMPLES / "homes.csv").read_bytes().rstrip()
+    words = ["impute", "-b", homes_bundle, "--draws", 2, "--with-original"]
+    run = cli(*words, stdin=source)
+    original, first, second = run.frame.partition_by(".imp", include_key=False)
+    assert run.frame[".imp"].unique(maintain_order=True).to_list() == [0, 1, 2]
+    assert original.drop(".id").equals(pl.read_csv(source)) and second[".id"].to_list() == list(
+        range(1, 401)
+    )
+    assert (
+        not first.equals(second) and first["rooms"].dtype == pl.Int64 and first["price"].min() > 0
+    )
+    assert cli(*words, stdin=source).data == run.data != cli(*words, "--seed", 1, stdin=source).data
+
+
+def has_mice():
+    return (
+        shutil.which("Rscript")
+        and not subprocess.run(["Rscript", "-e", "library(mice)"], capture_output=True).returncode
+    )
+
+
+@pytest.mark.skipif(not has_mice(), reason="R's mice is not installed")
+def test_the_r_lines_in_the_docs_pool_our_draws(homes_bundle):
+    cli(
+        "impute",
+        SAMPLES / "homes.csv",
+        "-b",
+        homes_bundle,
+        "--draws",
+        5,
+        "--with-original",
+        "-o",
+        "draws.csv",
+    )
+    page = (SAMPLES.parent / "docs" / "uncertainty.md").read_text()
+    Path("pool.R").write_text(page.split("```r\n")[1].split("```")[0])
+    assert (
+        "area_m2"
+        in subprocess.run(["Rscript", "pool.R"], capture_output=True, text=True, check=True).stdout
+    )
