@@ -61,7 +61,7 @@ def cli(*words, stdin=b"", status=0, env=None, **popen):
         [*PROGRAM, *map(str, words)],
         input=stdin,
         capture_output=True,
-        env=os.environ | (env or {}),
+        env=os.environ | {"COLUMNS": "200"} | (env or {}),
         **popen,
     )
     messages = done.stderr.decode()

@@ -26,7 +26,7 @@ def test_only_the_holes_change_and_the_same_seed_gives_the_same_bytes():
         assert [cell if was else "" for was, cell in zip(old, new, strict=True)] == old
         assert new[-1] == old[-1]
     assert re.search(r"area_m2 +number +\d+ +[\d.]+ +[\d.]+", run.messages)
-    assert "flag: empty means no" in run.messages
+    assert re.search("flag .* empty means no", run.messages)
     assert cli("impute", stdin=HOMES.read_bytes()).data == run.data
     assert cli("impute", HOMES, "--seed", 1).data != run.data
 
@@ -81,7 +81,11 @@ def test_strict_fails_when_a_hole_stays_but_still_writes_the_file():
         (["impute", HOMES, "--encoding", "klingon"], 2, "not a text encoding"),
         (["impute", HOMES, "-b", HOMES], 1, "is not a bundle"),
         (["impute", HOMES, HOMES], 2, "-o FOLDER"),
-        (["impute", HOMES, "-m", "interpolate"], 1, "No clock was found"),
+        (
+            ["impute", HOMES, "-m", "interpolate", "--exclude", "listing_id"],
+            1,
+            "No clock was found",
+        ),
         (["impute", HOMES, "--interval", "90"], 2, "between 0 and 1"),
         (["fit", HOMES], 2, "--output"),
         (["fit", HOMES, "-o", "full.csv"], 2, "a bundle, not a table"),

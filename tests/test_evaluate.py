@@ -210,10 +210,10 @@ def test_inspect_shows_a_bundle(greenhouse_bundle):
 @pytest.mark.parametrize("command", [["evaluate", "--repeats", 1], ["impute", "-o", "in.csv"]])
 def test_the_report_is_self_contained_and_escapes_what_the_file_says(command):
     table = with_holes(related(200)).rename({"u": "<script>alert(1)</script> $\\x$"})
-    table.with_columns(pl.col("kind").replace("low", '"><b>')).write_csv("in.csv")
+    table.with_columns(pl.col("kind").replace("low", '"><i>')).write_csv("in.csv")
     cli(*command, "in.csv", "-m", "gaussian", "--report", "report.html")
     page = Path("report.html").read_text()
-    assert "&lt;script&gt;" in page and "<script" not in page and '"><b>' not in page
+    assert "&lt;script&gt;" in page and "<script" not in page and '"><i>' not in page
     assert page.count("data:image/svg+xml") == 6 and not re.search(r'(src|href)="(?!data:)', page)
 
 

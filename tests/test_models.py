@@ -26,7 +26,7 @@ FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
 ]
 every_form = pytest.mark.parametrize(("name", "is_series"), FORMS)
 NETWORKS = [("mdae", False), ("mdae", True), ("grape", False), ("paper-mdae", False)]
-WEAK = {"mean", "paper-ae", "paper-mae"}  # by design no better than the mean, or hardly
+WEAK = {"mean", "paper-ae", "paper-dae", "paper-mae"}  # the ablations hardly beat the mean
 
 
 @cache

@@ -197,7 +197,7 @@ def test_a_bundle_from_summer_follows_the_frost():
 
 @pytest.mark.parametrize("batch_bytes", [None, 200])
 @pytest.mark.parametrize(
-    ("max_gap", "n_left"), [("5", 52), ("6", 40), ("10h", 30), ("599min", 40), ("2d", 0)]
+    ("max_gap", "n_left"), [("5", 52), ("6", 40), ("10h", 30), ("590min", 40), ("2d", 0)]
 )
 def test_max_gap_leaves_whole_outages(max_gap, n_left, batch_bytes):
     for table in (HOLES, HOLES.reverse()):

@@ -11,6 +11,7 @@ from impute_cli.jobs.outcome import ColumnOutcome, Outcome
 if TYPE_CHECKING:
     from impute_cli.jobs.many import FileResult
 
+LEGEND = "error: held-out RMSE or wrong labels; baseline: that of the mean or mode."
 _MOST_COLUMNS, _MOST_REMARKS = 60, 20
 
 
@@ -36,11 +37,13 @@ def show(
                 "holes" if is_fit else "filled",
                 "left",
                 "why",
-                "held-out error",
-                "mean/mode",
+                "error",
+                "baseline",
             ]
             rows = [_row(column, is_fit) for column in shown[:_MOST_COLUMNS]]
             out.print(terminal.table(headings, rows, [*headings[2:4], *headings[5:]]))
+            if any(row[-1] for row in rows):
+                terminal.say(out, LEGEND, "dim")
         if len(shown) > _MOST_COLUMNS:
             terminal.say(
                 out, f"{count(len(shown) - _MOST_COLUMNS, 'more column')}; --json has them all."

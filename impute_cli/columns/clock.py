@@ -72,28 +72,37 @@ class Clock(Struct, frozen=True):
         return wall.fill_null(NO_TIME).to_numpy(), elapsed.fill_null(NO_TIME).to_numpy()
 
     def write(
-        self, wall: np.ndarray, elapsed: np.ndarray, like: Sequence[pl.Series]
+        self,
+        wall: np.ndarray,
+        elapsed: np.ndarray,
+        like: Sequence[pl.Series],
+        examples: Sequence[pl.Series],
     ) -> list[pl.Series]:
-        """The cells of new rows, each in the manner of a row next to it."""
+        """The cells of new rows, spelled as the examples are, with the offsets of the rows `like`."""
         stamps = pl.Series(wall).cast(pl.Datetime("ms"))
         if len(like) == 1 and like[0].dtype == pl.Datetime:
             return [pl.Series(elapsed).cast(pl.Datetime("ms"))]
         if self.kind == "number":
             numbers = pl.Series(elapsed / self.unit)
-            return [
-                numbers.cast(pl.String).str.strip_suffix(".0")
-                if like[0].dtype == pl.String
-                else numbers
-            ]
-        written = _joined(like)
-        form = next(iter(_formats_like(_split_offsets(written)[0], self.formats)), self.formats[0])
-        if written.str.contains(r"^\S+T\d").all():
-            form = form.replace(" ", "T", 1)
+            numbers = numbers if self.is_calendar else numbers.round_sig_figs(12)
+            is_text = like[0].dtype == pl.String
+            return [numbers.cast(pl.String).str.strip_suffix(".0") if is_text else numbers]
+        form = next(
+            iter(_formats_like(_split_offsets(_joined(examples))[0], self.formats)), self.formats[0]
+        )
         forms = [form] if len(like) == 1 else re.split(r" (?=%[HI])", form, maxsplit=1)
-        cells = [stamps.dt.strftime(part) for part in forms]
-        cells[-1] += written.str.extract(_OFFSET, 2).fill_null("")
-        typed = {pl.Date: stamps.dt.date(), pl.Time: stamps.dt.time()}
-        return [typed.get(type(old.dtype), new) for old, new in zip(like, cells, strict=True)]  # type: ignore[arg-type]
+        known = (
+            pl.Series(self.read(examples, NumberStyle())[0])
+            .replace(NO_TIME, None)
+            .cast(pl.Datetime("ms"))
+        )
+        cells = [
+            stamps.dt.strftime(_spelling(part, known, written))
+            for part, written in zip(forms, examples, strict=True)
+        ]
+        cells[-1] += _joined(like).str.extract(_OFFSET, 2).fill_null("")
+        typed: dict[type, pl.Series] = {pl.Date: stamps.dt.date(), pl.Time: stamps.dt.time()}
+        return [typed.get(type(old.dtype), new) for old, new in zip(like, cells, strict=True)]
 
 
 ROW_ORDER = Clock((), "rows", is_calendar=False)
@@ -121,7 +130,7 @@ def find_clock(
 
 
 def _number_clock(name: str, numbers: np.ndarray) -> Clock:
-    for unit in (SECOND, 1, 1e-3, 1e-6):
+    for unit in (1_000.0, 1.0, 1e-3, 1e-6):
         if numbers.min() * unit > 1e11 and numbers.max() * unit < 4.2e12:  # 1973 to 2103
             return Clock((name,), "number", unit=unit)
     if re.search("date|datum", name, re.IGNORECASE) and 20_000 < numbers.min() < 80_000:
@@ -210,6 +219,22 @@ def _candidates(example: str, is_month_first: bool) -> Iterator[str]:
     for form in [*dates, *stamps, *compact, *_MONTHS, *_TIMES[:5]]:
         if re.sub(r"%\.?\w", "", form) == marks:
             yield form
+
+
+def _spelling(form: str, stamps: pl.Series, written: pl.Series) -> str:
+    """Reading forgives padding, a T and zeros after the seconds; find the variant that writes them."""
+    variants = [form]
+    for old, *news in (
+        ("%.f", "%.3f", "%.6f"),
+        (" %H", "T%H"),
+        ("%H:%M", "%H"),
+        *(("%" + c, "%-" + c) for c in "dmHI"),
+    ):
+        variants += [
+            variant.replace(old, new) for variant in variants if old in variant for new in news
+        ]
+    local = as_text(written).str.replace(_OFFSET, "$1")
+    return max(variants, key=lambda variant: (stamps.dt.strftime(variant) == local).sum())
 
 
 def _swap_day_and_month(form: str) -> str:

@@ -62,15 +62,30 @@ def to_matrix(
     return Matrix(np.ascontiguousarray(values.T), is_hole.T, is_wild.T, n_outside > 0)
 
 
-def to_values(standardized: np.ndarray, column: Column, has_moved: np.ndarray) -> np.ndarray:
-    """Fills in the column's units, bounded and rounded as its readings are."""
+def to_values(
+    standardized: np.ndarray,
+    column: Column,
+    has_moved: np.ndarray,
+    nearby: np.ndarray | None = None,
+) -> np.ndarray:
+    """Fills in the column's units, bounded and rounded as its readings are.
+
+    A bound that only the fit's range suggests gives way in rows that show the data to have moved.
+    In a series, `nearby` is the standardized level around each cell, and shows that too.
+    """
     numbers = column.numbers
     assert numbers
     values = standardized.astype(np.float64) * numbers.scale + numbers.center
+    is_signed = has_moved & (not numbers.is_amount)
+    if nearby is not None:
+        level = nearby.astype(np.float64) * numbers.scale + numbers.center
+        slack = 1e-4 * numbers.scale
+        has_moved = (level < numbers.low - slack) | (level > numbers.high + slack)
+        is_signed = (level < -slack) | (has_moved & (not numbers.is_amount))
     if numbers.is_binary:
-        values = values.clip(0, 1)
+        values = np.where(has_moved & (nearby is not None), values.clip(0), values.clip(0, 1))
     elif numbers.low >= 0:
-        values = np.where(has_moved & (not numbers.is_amount), values, values.clip(0))
+        values = np.where(is_signed, values, values.clip(0))
         if numbers.high in (1, 100):  # a share or a percentage
             values = np.where(has_moved, values, values.clip(None, numbers.high))
     values = round_to(values, numbers.precision)

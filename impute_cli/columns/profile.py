@@ -55,6 +55,8 @@ def as_numbers(cells: pl.Series, style: NumberStyle) -> np.ndarray:
         return parse(cells, style)
     if not cells.dtype.is_numeric():
         return np.full(len(cells), np.nan)
+    if cells.dtype == pl.Float32:  # 0.1 as it was meant, not 0.10000000149
+        cells = cells.cast(pl.String)
     values = cells.cast(pl.Float64).to_numpy(writable=True)
     values[np.isinf(values)] = np.nan
     return values

@@ -44,18 +44,18 @@ class ColumnReader:
         values = np.full(len(cells), np.nan) if numbers is None else numbers
         reading = Reading(values, cells.is_null().to_numpy(writable=True))
         if numbers is not None:
-            self._read_markers(reading, is_single=cells.dtype == pl.Float32)
+            self._read_markers(reading)
         unread = ~reading.is_hole if self._code_of else ~reading.is_hole & np.isnan(values)
         if unread.any() and (cells.dtype == pl.String or self.column.numbers or self._code_of):
             self._read_words(reading, cells, np.flatnonzero(unread), quoted)
         return reading
 
-    def _read_markers(self, reading: Reading, is_single: bool) -> None:
+    def _read_markers(self, reading: Reading) -> None:
         values, markers = reading.values, list(self.column.holes.markers)
         if self.column.holes.guess and self.column.role != Role.EXCLUDED:
             markers += self._late_markers(values)
         for marker in markers:
-            is_marker = values == (float(np.float32(marker)) if is_single else marker)
+            is_marker = values == marker
             if is_marker.any():
                 reading.markers[f"{marker:.10g}"] = int(is_marker.sum())
                 reading.is_hole |= is_marker

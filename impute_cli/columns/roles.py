@@ -21,6 +21,7 @@ TIME_WORDS = {
     "datetime",
     "epoch",
     "ts",
+    "stamp",
     "unix",
     "datum",
     "zeit",
@@ -96,7 +97,8 @@ def judge_numbers(profile: Profile, is_reading: np.ndarray, places: np.ndarray) 
     counts_rows = (
         max((steps == row_steps).mean(), (steps == -row_steps).mean()) if len(steps) else 0
     )
-    if len(values) >= 10 and (counts_rows >= 0.9 or is_dense):
+    is_cyclic = not is_distinct and n_distinct <= 366  # the hour of the day also counts up
+    if len(values) >= 10 and ((counts_rows >= 0.9 and not is_cyclic) or is_dense):
         return Role.IDENTIFIER, "a counter"
     text = profile.text.filter(is_reading)
     if not text.str.contains(r"^\+?[0-9]+$").all():

@@ -101,6 +101,7 @@ class Binding:
             )
             self.is_waived.append(is_waived)
         self.input_positions = [self.positions[column.name] for column in schema.inputs]
+        self.input_of = {position: j for j, position in enumerate(self.input_positions)}
         self.inputs = [self.columns[position] for position in self.input_positions]
         self._readers = [ColumnReader(column, schema.markers) for column in self.columns]
         self._decimal, self._fills_all = options.decimal, options.fill_all

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from impute_cli.columns.matrix import to_values
 from impute_cli.errors import ImputeError
@@ -30,35 +31,32 @@ def model_inputs(model: Model[Any], binding: Binding, work: Work) -> tuple[np.nd
     return rows, model.inputs(work.matrix.values, None, rows)
 
 
-def fill_values(
-    binding: Binding, work: Work, estimate: Estimate | None
-) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """By the table's column: the rows to fill, and their numbers in its units or their codes."""
-    input_of = {position: j for j, position in enumerate(binding.input_positions)}
-    fills = {}
-    for position in np.flatnonzero(work.wanted.any(axis=0)).tolist():
-        column, rows = binding.columns[position], np.flatnonzero(work.wanted[:, position])
-        values = np.zeros(len(rows))  # a constant's one value
-        if position in input_of:
-            if estimate is None:
-                raise ImputeError(f"{binding.table.name} changed while it was being read.")
-            values = estimate.values[work.wanted[estimate.rows, position], input_of[position]]
-        if not np.isfinite(values).all():
-            raise ImputeError(f"The model gave no finite fill for {column.name!r}. Fit it again.")
-        fills[position] = rows, in_units(binding, work, position, rows, values)
-    return fills
-
-
-def in_units(
-    binding: Binding, work: Work, position: int, rows: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    column = binding.columns[position]
-    return to_values(values, column, work.matrix.has_moved[rows]) if column.numbers else values
-
-
 def merge(binding: Binding, work: Work, estimate: Estimate | None) -> dict[int, Fill]:
     fills = {}
-    for position, (rows, values) in fill_values(binding, work, estimate).items():
-        fills[position] = Fill(rows, binding.spell(position, values))
+    for position in np.flatnonzero(work.wanted.any(axis=0)).tolist():
+        rows = np.flatnonzero(work.wanted[:, position])
+        fills[position] = Fill(
+            rows, spelled(binding, work, position, estimate, estimate and estimate.values)
+        )
         work.tallies[position].n_filled = len(rows)
     return fills
+
+
+def spelled(
+    binding: Binding, work: Work, position: int, estimate: Estimate | None, z: np.ndarray | None
+) -> pl.Series:
+    """The cells for one column's holes, out of `z`: the estimate's values, or one of its bounds."""
+    column, is_wanted = binding.columns[position], work.wanted[:, position]
+    values, nearby = np.zeros(np.count_nonzero(is_wanted)), None  # a constant's one value
+    if column.is_input and len(values):
+        if estimate is None or z is None:
+            raise ImputeError(f"{binding.table.name} changed while it was being read.")
+        own, j = np.flatnonzero(is_wanted[estimate.rows]), binding.input_of[position]
+        values = z[own, j]
+        if not np.isfinite(values).all():
+            raise ImputeError(f"The model gave no finite fill for {column.name!r}. Fit it again.")
+        if work.timeline and column.numbers:
+            nearby = estimate.inputs[own, len(binding.inputs) + j]
+    if column.numbers:
+        values = to_values(values, column, work.matrix.has_moved[is_wanted], nearby)
+    return binding.spell(position, values)

@@ -19,7 +19,7 @@ _WHY_LEFT = {
     Role.TEXT: "free text",
     Role.EMPTY: "no value at the fit",
     Role.SPARSE: "too few readings",
-    Role.FLAG: "flag: empty means no",
+    Role.FLAG: "empty means no",
 }
 _FEWEST_TO_JUDGE_DRIFT = 12
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from impute_cli.jobs.binding import Binding, Work
-from impute_cli.jobs.merge import Estimate, in_units
+from impute_cli.jobs.merge import Estimate, spelled
 from impute_cli.models.calibration import Calibration, confidence_of
 from impute_cli.models.draws import draw_in_time, draw_rows
 from impute_cli.options import Options
@@ -20,7 +20,6 @@ class Uncertainty:
             binding.positions.get(column.name) for column in binding.manifest.schema.columns
         )
         self._filled = [p for p in positions if p is not None and binding.columns[p].is_filled]
-        self._input_of = {position: j for j, position in enumerate(binding.input_positions)}
         self.names = [
             f"{binding.columns[p].name}_{part}" for p in self._filled for part in self._parts(p)
         ]
@@ -81,22 +80,19 @@ class Uncertainty:
     ) -> list[pl.Series]:
         """An observed cell is its own bounds, and certain; a cell that stays unknown has none."""
         binding, reading = self._binding, work.readings[position]
-        rows, j = np.flatnonzero(work.wanted[:, position]), self._input_of.get(position)
-        filled = work.wanted[estimate.rows, position] if estimate else rows
+        rows, j = np.flatnonzero(work.wanted[:, position]), binding.input_of.get(position)
         if not binding.columns[position].numbers:
             sure = np.where(reading.is_hole, np.nan, 1.0)
-            is_modelled = confidence is not None and j is not None
-            sure[rows] = confidence[filled, j - len(binding.inputs)] if is_modelled else 1  # type: ignore[index, operator]
+            sure[rows] = 1
+            if estimate and confidence is not None and j is not None:
+                sure[rows] = confidence[
+                    work.wanted[estimate.rows, position], j - len(binding.inputs)
+                ]
             return [binding.spell_share(sure)]
         cells = work.batch.cells(position)
         own = cells.str.strip_chars() if cells.dtype == pl.String else pl.Series(reading.values)
         own = own.set(pl.Series(np.isnan(reading.values)), None)
-        ends = (
-            [bound[filled, j] for bound in bounds]
-            if bounds and j is not None
-            else [np.zeros(len(rows))] * 2
-        )
-        spelled = [
-            binding.spell(position, in_units(binding, work, position, rows, end)) for end in ends
+        ends = [
+            spelled(binding, work, position, estimate, bound) for bound in bounds or (None, None)
         ]
-        return [own.clone().scatter(rows, end) for end in spelled]
+        return [own.clone().scatter(rows, end) for end in ends]

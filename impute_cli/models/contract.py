@@ -10,6 +10,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from msgspec import Struct
 
+from impute_cli.models.parts.arrays import PANEL
+from impute_cli.models.parts.blocks import steady_blocks
+
 Weights = dict[str, np.ndarray]
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
@@ -167,8 +170,8 @@ class Model(ABC, Generic[SettingsT]):
     def __init__(self, layout: Layout, settings: SettingsT, rhythm: Rhythm | None = None) -> None:
         self.layout, self.settings, self.rhythm = layout, settings, rhythm
         self.weights: Weights = {}
-        # Matrix products round differently at different sizes, so rows go in blocks of one size.
-        self.block_rows: int | None = 384 if layout.width < 4_000 else 96
+        # Rows in a call of `reconstruct`; None if it makes no matrix products of its own.
+        self.block_rows: int | None = PANEL * (3 if layout.width < 300 else 1)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         """Take on stored weights. Override it to derive from them what `reconstruct` needs."""
@@ -183,7 +186,9 @@ class Model(ABC, Generic[SettingsT]):
         self.fit(task)
 
     def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
-        """The given rows of X. A model of time appends what it needs from their neighbours."""
+        """The given rows of X. A model of time appends the level that the neighbours show in
+        each number, or NaN, and then whatever else it needs from them.
+        """
         return values[rows]
 
     @abstractmethod
@@ -207,21 +212,11 @@ class Model(ABC, Generic[SettingsT]):
         raise NotImplementedError
 
 
-def padded_blocks(
-    inputs: np.ndarray, size: int, compute: Callable[[np.ndarray], np.ndarray]
-) -> Iterator[np.ndarray]:
-    """`compute` over the rows, always on exactly `size` of them. It runs at least once."""
-    for start in range(0, max(len(inputs), 1), size):
-        block = inputs[start : start + size]
-        padding = np.zeros((size - len(block), inputs.shape[1]), np.float32)
-        yield compute(np.concatenate([block, padding]))[: len(block)]
-
-
 def in_blocks(
     model: Model[Any], inputs: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[np.ndarray]:
     if model.block_rows:
-        return padded_blocks(inputs, model.block_rows, compute)
+        return steady_blocks(inputs, model.block_rows, compute)
     return map(compute, np.array_split(inputs, len(inputs) * model.layout.width // 4_000_000 + 1))
 
 

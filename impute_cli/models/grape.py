@@ -29,6 +29,7 @@ from impute_cli.models.parts.arrays import (
     namespace,
     relu,
     softmax,
+    times,
     to_device,
     to_numpy,
     unit_scale,
@@ -97,7 +98,7 @@ class Graph:
         size = cast(x + (1 - x) * self._is_label, dtype)[..., None]
         places = self._starts + cast(x * self._is_label, xp.int64)
         edges = size * (look_up(w["edges"], places) if self.layout.n_labels else w["edges"])
-        detail = (cast(codes, dtype).swapaxes(0, 1) @ w["detail"]).swapaxes(0, 1)
+        detail = times(cast(codes, dtype).swapaxes(0, 1), w["detail"]).swapaxes(0, 1)
         edges = (
             xp.concat([edges[:, :n] + detail, edges[:, n:]], axis=1)
             if n < x.shape[1]
@@ -110,7 +111,7 @@ class Graph:
             carried, sender = layer(w, f"message{i}", edges), w[f"message_node{i}"]
 
             def to_columns(
-                carried: Array = carried, sent: Array = rows @ sender
+                carried: Array = carried, sent: Array = times(rows, sender)
             ) -> tuple[Array, Array]:
                 return (relu(carried + sent[:, None]) * mask[..., None]).sum(0), mask.sum(0)[
                     :, None
@@ -121,11 +122,11 @@ class Graph:
                 cast(gather(i, to_columns), dtype),
             )
             rows, columns = (
-                unit_scale(relu(layer(w, f"node{i}", message) + state @ w[f"node_self{i}"]))
+                unit_scale(relu(layer(w, f"node{i}", message) + times(state, w[f"node_self{i}"])))
                 for state, message in zip((rows, columns), heard, strict=True)
             )
             if i < self.n_layers - 1:
-                ends = (rows @ w[f"edge_row{i}"])[:, None] + affine(
+                ends = times(rows, w[f"edge_row{i}"])[:, None] + affine(
                     columns, w[f"edge_column{i}"], w[f"edge{i}_bias"]
                 )
                 edges = relu(affine(edges, w[f"edge{i}"], ends))
@@ -133,7 +134,7 @@ class Graph:
         hidden = relu(layer(w, "cell_row", rows)[:, None] + layer(w, "cell_column", columns))
         spans = enumerate(self.layout.label_spans, n)
         logits = [
-            hidden[:, j] @ w["labels"][:, span.start - n : span.stop - n] for j, span in spans
+            times(hidden[:, j], w["labels"][:, span.start - n : span.stop - n]) for j, span in spans
         ]
         out = (
             cast(xp.concat([(hidden[:, :n] * w["numbers"]).sum(2), *logits], axis=1), x.dtype)
@@ -155,7 +156,7 @@ class Grape(Model[GrapeSettings]):
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         self.weights, self._device = weights, device
-        self.block_rows = 96 if self.layout.n_columns < 200 else 24
+        self.block_rows = 128 if self.layout.n_columns < 200 else 48
         self._graph = Graph(self.layout, self.settings.layers, device)
         self._ranks = Ranks(weights["knots"])
         self._heard = to_device(weights["heard"], device)

@@ -16,7 +16,7 @@ from impute_cli.tables.base import Patch, nameless
 
 
 def is_pandas(table: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+    return bool(sys.modules.get("pandas")) and isinstance(table, sys.modules["pandas"].DataFrame)
 
 
 def to_source(table: Any) -> ArrowTable:

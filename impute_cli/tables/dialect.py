@@ -128,7 +128,8 @@ def _line_of_names(rows: dict[int, list[str]], numeric: list[int]) -> int | None
         cells = [row[column] for column in numeric]
         n_readings, n_words = sum(map(_is_reading, cells)), sum(map(_is_word, cells))
         is_full = sum(map(bool, row)) * 2 > len(row)
-        if n_readings and (candidates or (is_full and n_readings * 2 > len(numeric))):
+        has_names = any(sum(map(bool, rows[above])) * 2 > len(row) for above in candidates)
+        if n_readings and (has_names or (is_full and n_readings * 2 > len(numeric))):
             if not candidates and (n_words or _counts_up(rows, i, numeric)):
                 return i
             break

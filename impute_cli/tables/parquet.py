@@ -94,15 +94,19 @@ class ParquetWriter:
 
     def finish(self) -> None:
         writer = self._write_group()
-        if self._like and self._like.schema.metadata:
-            writer.add_key_value_metadata(self._like.schema.metadata)
+        if self._like:
+            stored = dict(self._like.file.metadata.metadata or {})
+            if len(writer.schema) > len(self._like.schema):  # the writer has stored a new one
+                stored.pop(_ARROW_SCHEMA, None)
+            if stored:
+                writer.add_key_value_metadata(stored)
         writer.close()
 
     def _write_group(self) -> pq.ParquetWriter:
         table = pa.concat_tables(self._waiting)
         self._waiting = []
         if self._writer is None:
-            manner = _manner_of(self._like) if self._like else {}
+            manner = _manner_of(self._like, table.num_columns) if self._like else {}
             self._writer = pq.ParquetWriter(self._sink, table.schema, **manner)
         try:
             self._writer.write_table(table)
@@ -131,12 +135,13 @@ def _overflows_nanoseconds(file: BinaryIO) -> bool:
     return False
 
 
-def _manner_of(table: ParquetTable) -> dict[str, Any]:
+def _manner_of(table: ParquetTable, n_columns: int) -> dict[str, Any]:
     metadata, columns = table.file.metadata, list(table.file.schema)
     codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else "SNAPPY"
     return {
         "compression": _CODECS.get(codec, codec),
-        "store_schema": _ARROW_SCHEMA in (metadata.metadata or {}),
+        "store_schema": n_columns > len(table.schema)
+        and _ARROW_SCHEMA in (metadata.metadata or {}),
         "use_deprecated_int96_timestamps": table.has_int96,
         "use_compliant_nested_type": not any(".list.item" in column.path for column in columns),
         "store_decimal_as_integer": any(

@@ -17,6 +17,7 @@ class Records:
     first_field: np.ndarray  # (n_records + 1,) each record's first index into starts and ends
     offsets: np.ndarray  # (n_records + 1,) each record's first byte
     lines: np.ndarray  # (n_records + 1,) line breaks before each record
+    n_fields_left_over: int
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -76,7 +77,15 @@ def scan(data: bytes, delimiter: str, at_end: bool) -> Records:
     offsets = starts[first_field]
     lines = np.arange(len(offsets)) if breaks is None else np.searchsorted(breaks, offsets)
     n_fields = first_field[-1]
-    return Records(data, starts[:n_fields], ends[:n_fields], first_field, offsets, lines)
+    return Records(
+        data,
+        starts[:n_fields],
+        ends[:n_fields],
+        first_field,
+        offsets,
+        lines,
+        int(len(ends) - n_fields),
+    )
 
 
 def _quote_states(codes: np.ndarray, delimiter: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from impute_cli.errors import ImputeError, count
-from impute_cli.limits import MAX_FIELD_BYTES, MAX_ROW_BYTES
+from impute_cli.limits import MAX_COLUMNS, MAX_FIELD_BYTES, MAX_ROW_BYTES
 from impute_cli.options import ReadOptions
 from impute_cli.tables.base import Table
 from impute_cli.tables.dialect import find_dialect, is_comment, names_of, sniff_delimiter
@@ -148,7 +148,7 @@ class TextTable(Table):
                 if not len(records):
                     self._check_sizes(records)
                 return head, delimiter
-            if size > MAX_ROW_BYTES:
+            if size > MAX_ROW_BYTES or records.n_fields_left_over > MAX_COLUMNS:
                 self._check_sizes(records)
             if len(self._pending) > size:
                 size *= 4
@@ -157,6 +157,10 @@ class TextTable(Table):
     def _check_sizes(self, records: Records) -> None:
         left_over = len(records.data) - int(records.offsets[-1])
         line = self._line + int(records.lines[-1])
+        if records.n_fields_left_over > MAX_COLUMNS:
+            raise ImputeError(
+                f"{self.name}, line {line:,}: too many fields; the limit is {MAX_COLUMNS:,}."
+            )
         if left_over and self._at_end and left_over <= MAX_ROW_BYTES:
             raise ImputeError(f"{self.name}, line {line:,}: a quote opens and is never closed.")
         too_long = np.flatnonzero(np.diff(records.offsets) > MAX_FIELD_BYTES)

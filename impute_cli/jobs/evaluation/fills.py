@@ -38,8 +38,14 @@ def fills_of(
         for rows in np.array_split(np.arange(n_rows), n_rows // 20_000 + 1):
             described = model.inputs(values, prepared.timeline, rows)
             best = best_guess(model, described)
-            parts.append((best, *calibration.bounds(described, best, level)))
-        best, lower, upper = (
+            parts.append(
+                (
+                    best,
+                    *calibration.bounds(described, best, level),
+                    described[:, len(inputs) :][:, : len(inputs)],
+                )
+            )
+        best, lower, upper, nearby = (
             prepared.in_file_order(np.concatenate(same)) for same in zip(*parts, strict=True)
         )
         predicted = _predicted(bundle, prepared, target) if target else None
@@ -53,7 +59,12 @@ def fills_of(
                 best[:, j].astype(float) * own.numbers.scale + own.numbers.center
             )
             for array, part in ((fills.written, best), (fills.lower, lower), (fills.upper, upper)):
-                array[:, position] = to_values(part[:, j], own, prepared.matrix.has_moved)
+                array[:, position] = to_values(
+                    part[:, j],
+                    own,
+                    prepared.matrix.has_moved,
+                    nearby[:, j] if prepared.series else None,
+                )
         elif own and own.is_filled and own.labels and column.labels:
             fills.written[:, position] = _codes_in(column, own)[best[:, j].astype(int)]
     return fills

@@ -166,9 +166,9 @@ class OutageGate:
         self, channel: int, n_rows: np.ndarray | int, duration: np.ndarray | int
     ) -> np.ndarray:
         limit = self._max_gap or MaxGap(self._binding.inputs[channel].n_readings, False)
-        # Half a step of grace, for a clock that jitters.
+        # A little grace, for a clock that jitters.
         return np.asarray(
-            duration > limit.size + self._rhythm.step // 2 - 1
+            duration > limit.size + self._rhythm.step // 20
             if limit.is_duration
             else n_rows > limit.size
         )

@@ -84,7 +84,10 @@ class RowInserter:
         shift = ordinal * self._step * self._direction - steps[before]
         positions = [self._binding.positions[name] for name in self._clock.columns]
         like = [batch.cells(position).gather(before) for position in positions]
-        times = self._clock.write(stamps.wall[before] + shift, stamps.elapsed[before] + shift, like)
+        examples = [self._binding.table.head.cells(position) for position in positions]
+        times = self._clock.write(
+            stamps.wall[before] + shift, stamps.elapsed[before] + shift, like, examples
+        )
         cells = {position: batch.cells(position).gather(before) for position in self._copied}
         self.n_inserted += len(before)
         return batch.with_rows(before, cells | dict(zip(positions, times, strict=True)))

@@ -28,7 +28,7 @@ from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.neighbours import with_context
 from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
 
-S = dict(g=0.3, o=0.3)
+S = dict(g=0.05, o=0.1)
 _N_GUESSES = 1 + len(BEND_PRIOR)
 
 
@@ -41,7 +41,7 @@ def bend_the_line(
     gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
         len(hidden), len(BEND_PRIOR), n
     )
-    bent = ((S["g"] * gates + weights["prior"][:, None]) * guesses[:, 1:]).sum(1)
+    bent = ((S["g"] * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
     return guesses[:, 0] + bent + S["o"] * out[:, :n], out[:, n:]
 
 
@@ -65,7 +65,7 @@ class SeriesMdae(Model[SeriesSettings]):
             self.layout, width, rng
         )
         network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0) | {
-            "prior": np.float32(BEND_PRIOR)
+            "prior": np.tile(np.float32(BEND_PRIOR)[:, None], n)
         }
         alone = {"blend": np.float32([[1], [0]])}
         self._train(task, self.weights | with_prefix("net", network) | alone, is_resumed=False)

@@ -31,7 +31,8 @@ def train_on_series(
     n_steps = int(
         T.get("ss", 1) * EFFORTS[task.run.effort] * np.clip(100 * (n_rows / 1_000) ** 0.4, 40, 450)
     )
-    trainer = Trainer(under_prefix("net", weights), settings, task.run, n_rows, n_steps, is_resumed)
+    network = under_prefix("net", weights)
+    trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     device, dice = trainer.device, trainer.dice
     context = TimeContext(under_prefix("context", weights), layout, rhythm, device)
     pattern = OutagePattern.like(np.isnan(task.values))

@@ -37,4 +37,4 @@ class MdaeSettings(NetworkSettings, frozen=True):
 class SeriesSettings(NetworkSettings, frozen=True):
     mu: Annotated[
         float, Meta(ge=0.01, le=0.9, description="Share of the readings cut out in outages")
-    ] = 0.15
+    ] = 0.25

@@ -1,12 +1,12 @@
 """The few operations that numpy and torch spell differently, so that each formula is written once."""
 
-import math
 import sys
 from typing import Any
 
 import numpy as np
 
 Array = Any  # a numpy array or a torch tensor
+PANEL = 256  # rows that BLAS takes in one pass
 
 
 def namespace(array: Array) -> Any:
@@ -21,15 +21,27 @@ def relu(array: Array) -> Array:
     return np.maximum(array, 0, out=array) if isinstance(array, np.ndarray) else array.relu_()
 
 
+def times(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix`, in the one form whose rounding `steady_blocks` makes the same for every row."""
+    if not isinstance(rows, np.ndarray):
+        return rows @ matrix
+    if rows.ndim > 2:
+        return (rows.astype(np.float64) @ matrix.astype(np.float64)).astype(rows.dtype)
+    if len(rows) % PANEL:
+        return (matrix.T @ rows.T).T
+    n_panels, (d_in, d_out) = len(rows) // PANEL, matrix.shape
+    product = np.empty((d_out, n_panels, PANEL), np.result_type(rows, matrix))
+    np.matmul(matrix.T, rows.reshape(n_panels, PANEL, d_in).swapaxes(1, 2), product.swapaxes(0, 1))
+    return product.reshape(d_out, len(rows)).T
+
+
 def affine(inputs: Array, weight: Array, bias: Array) -> Array:
-    """`inputs @ weight + bias`, as one matrix product whatever the leading axes."""
-    shape = *inputs.shape[:-1], weight.shape[1]
-    flat = inputs.reshape(math.prod(shape[:-1]), inputs.shape[-1])
-    if not isinstance(inputs, np.ndarray):
-        return (bias.flatten(0, -2) if bias.ndim > 2 else bias).addmm(flat, weight).view(shape)
-    product = (flat @ weight).reshape(shape)
-    product += bias
-    return product
+    if isinstance(inputs, np.ndarray):
+        product = times(inputs, weight)
+        product += bias
+        return product
+    bias = bias.flatten(0, -2) if bias.ndim > 2 else bias
+    return bias.addmm(inputs.flatten(0, -2), weight).view(*inputs.shape[:-1], weight.shape[1])
 
 
 def unit_scale(array: Array) -> Array:

@@ -8,11 +8,11 @@ from impute_cli.models.contract import (
     EFFORTS,
     Task,
     Weights,
-    padded_blocks,
     under_prefix,
     with_prefix,
 )
-from impute_cli.models.parts.arrays import Array
+from impute_cli.models.parts.arrays import PANEL, Array
+from impute_cli.models.parts.blocks import steady_blocks
 from impute_cli.models.parts.mixture import Mixture, fit_mixture
 from impute_cli.models.parts.normal import Normal, fit_normal
 
@@ -59,7 +59,7 @@ class FirstGuess:
             fills = self.fills(np.nan_to_num(inside), (~np.isnan(inside)).astype(np.float32))
             return np.stack([*fills, np.zeros_like(inside) if beyond is None else beyond], axis=1)
 
-        return list(np.concatenate(list(padded_blocks(values, 384, compute))).swapaxes(0, 1))
+        return list(np.concatenate(list(steady_blocks(values, 3 * PANEL, compute))).swapaxes(0, 1))
 
 
 def fit_first_guess(task: Task, n_numbers: int) -> Weights:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from impute_cli.models.contract import Weights
-from impute_cli.models.parts.arrays import Array, cast, namespace, softmax, to_device
+from impute_cli.models.parts.arrays import Array, cast, namespace, softmax, times, to_device
 
 _N_FACTORS = 4
 _ROWS_A_ROUND = 4_000
@@ -49,7 +49,7 @@ class Mixture:
         """The expected value of every cell. `x` has zeros where the float mask does."""
         found = self.posterior(x, is_known)
         weighted = [found.shares * factor for factor in found.factors]
-        return namespace(x).concat([*weighted, found.shares]).T @ self._loadings
+        return times(namespace(x).concat([*weighted, found.shares]).T, self._loadings)
 
     def posterior(self, x: Array, is_known: Array) -> _Posterior:
         xp, shape = namespace(x), (-1, self.n_components, len(x))
@@ -58,7 +58,9 @@ class Mixture:
         distance = cast(self._distance @ wide, x.dtype)
         pulls = cast(self._pulls @ wide[: 2 * x.shape[1]], x.dtype).reshape(shape)
         grams = dict(
-            zip(_pairs(self.n_factors), (self._grams @ is_known.T).reshape(shape), strict=True)
+            zip(
+                _pairs(self.n_factors), times(is_known, self._grams.T).T.reshape(shape), strict=True
+            )
         )
         cholesky: dict[tuple[int, int], Array] = {}
         solved: list[Array] = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from impute_cli.models.contract import Weights
-from impute_cli.models.parts.arrays import Array, namespace, to_device
+from impute_cli.models.parts.arrays import Array, namespace, times, to_device
 
 MAX_RANK = 64  # further directions share one variance, so the cost is linear in the columns
 
@@ -28,7 +28,9 @@ class Normal:
 
     def times_precision(self, rows: Array, power: float = 1.0) -> Array:
         rest = self.noise**-power
-        return rows * rest + ((rows @ self.basis) * (self.variances**-power - rest)) @ self.basis.T
+        return rows * rest + times(
+            times(rows, self.basis) * (self.variances**-power - rest), self.basis.T
+        )
 
     @property
     def precision_diagonal(self) -> Array:
