@@ -88,14 +88,16 @@ class Bundle:
         kind = model_class(manifest.model, bool(manifest.series))
         settings = msgspec.convert(manifest.settings, kind.Settings)
         model = kind(
-            layout_of(manifest.schema.inputs), settings, manifest.series and manifest.series.rhythm
+            layout_of(manifest.schema.inputs),
+            settings,
+            manifest.series.rhythm if manifest.series else None,
         )
         model.load(weights, device)
         return model
 
     def calibration(self, device: str = "cpu") -> Calibration | None:
         model = self.model(device)
-        return model and Calibration(model, under_prefix("calibration", self.weights))
+        return Calibration(model, under_prefix("calibration", self.weights)) if model else None
 
     def predictor(self, device: str = "cpu") -> Predictor:
         target, calibration = self.manifest.schema.target, self.calibration(device)

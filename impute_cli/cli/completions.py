@@ -1,10 +1,12 @@
 """Shell completion. The scripts ask the program, and never evaluate what it answers."""
 
 import csv
+import gzip
 import os
 import sys
 from contextlib import suppress
 from importlib.resources import files
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import typer
@@ -63,11 +65,7 @@ def _candidates(app: Any, before: list[str], word: str) -> list[str] | None:
         return None
     listed = word[: word.rfind(",") + 1]
     if kind.startswith("COLUMN") and "=" not in kind:
-        inputs = [
-            w
-            for flag, w in zip(before, before[1:], strict=False)
-            if flag not in options or options[flag].is_flag
-        ]
+        inputs = [w for flag, w in pairwise(before) if flag not in options or options[flag].is_flag]
         return [
             listed + name
             for path in filter(os.path.isfile, map(os.path.expanduser, inputs))
@@ -80,16 +78,13 @@ def _candidates(app: Any, before: list[str], word: str) -> list[str] | None:
 
 def _header(path: str) -> list[str]:
     """A quick guess at the names: the full reader needs numpy and polars, too slow for a key press."""
-    with suppress(Exception), open(path, "rb") as file:
+    with suppress(Exception):
         if path.endswith(".parquet"):
             import pyarrow.parquet as pq
 
-            return list(pq.read_schema(file).names)
-        if path.endswith(".gz"):
-            import gzip
-
-            file = gzip.open(file)  # type: ignore[assignment]
-        lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:8]
+            return list(pq.read_schema(path).names)
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
+            lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:8]
         rows = [row for delimiter in ",;\t|" for row in csv.reader(lines, delimiter=delimiter)]
         return [name.strip() for name in max(rows, key=len) if name.strip()]
     return []

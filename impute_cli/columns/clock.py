@@ -250,10 +250,10 @@ def _likelier(name: str, text: pl.Series, one: list[str], other: list[str]) -> l
         is_monthly = steps.is_between(28 * DAY, 31 * DAY).all()
         return len(stamps), 0 if is_monthly else -int(steps.to_numpy().max())
 
-    if merit(one) == merit(other) and not _parse(text, one).equals(_parse(text, other)):
-        if text.str.extract(r"^(\S+)").n_unique() > 1:
-            raise ImputeError(
-                f"Column {name!r}: {text[0]!r} could have the day or the month first, and no row"
-                " settles it. Use --time row for row order, or --no-time."
-            )
+    is_tie = merit(one) == merit(other) and not _parse(text, one).equals(_parse(text, other))
+    if is_tie and text.str.extract(r"^(\S+)").n_unique() > 1:
+        raise ImputeError(
+            f"Column {name!r}: {text[0]!r} could have the day or the month first, and no row"
+            " settles it. Use --time row for row order, or --no-time."
+        )
     return max(one, other, key=merit)

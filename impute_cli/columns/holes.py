@@ -73,11 +73,9 @@ def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[f
     markers: set[float] = set()
     for profile in profiles:
         values, counts = profile.distinct
-        n_candidates = 0
-        for value in values[:_MOST_MARKERS].tolist():
+        for n_candidates, value in enumerate(values[:_MOST_MARKERS].tolist(), 1):
             if value >= 0 or not (is_conventional(value) or n_lowest[value] > 1):
                 break
-            n_candidates += 1
             if _is_far_below(value, values[n_candidates:], counts[n_candidates:]):
                 markers.update(values[:n_candidates].tolist())
     per_column = []
@@ -123,9 +121,9 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
             is_the_files_way = word in in_numbers or (n_columns[word] > 1 and not has_empties)
             if len(others_quoted) and others_quoted.all() and not profile.quoted[is_word].all():
                 bare_spellings.append(word)
-            elif word in _NEVER_A_LABEL:
-                spellings.append(word)
-            elif is_the_files_way and not profile.text.has_nulls() and not _fits_in(word, profile):
+            elif word in _NEVER_A_LABEL or (
+                is_the_files_way and not profile.text.has_nulls() and not _fits_in(word, profile)
+            ):
                 spellings.append(word)
         decided.append(Holes(tuple(spellings), tuple(bare_spellings)))
     return decided

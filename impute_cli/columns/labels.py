@@ -29,7 +29,9 @@ def find_labels(counts: Counter[str]) -> Labels:
         composed[unicodedata.normalize("NFC", spelling)] += n
     by_case: dict[str, list[str]] = {}
     for spelling in sorted(composed, key=lambda spelling: (-composed[spelling], spelling)):
-        by_case.setdefault(unicodedata.normalize("NFKC", spelling).casefold(), []).append(spelling)
+        by_case.setdefault(
+            unicodedata.normalize("NFKC", spelling).casefold().removesuffix("."), []
+        ).append(spelling)
     if tuple(sorted(by_case)) in _TRUTH_PAIRS:
         return Labels("truth", tuple(by_case[word][0] for word in sorted(by_case)))
     aliases = {

@@ -150,7 +150,7 @@ class Binding:
         series = self.manifest.series
         is_outage = series and not series.clock.columns  # as an empty row is in row order
         if not (is_outage or self._fills_all):
-            work.leave(is_hole.all(axis=1, keepdims=True), "empty row")
+            work.leave(np.all(is_hole, axis=1)[:, None], "empty row")
         return work
 
     def spell(self, position: int, values: np.ndarray) -> pl.Series:

@@ -34,7 +34,7 @@ class Filler:
         self.bundle, self.options = bundle, options
         self.binding = Binding(bundle.manifest, table, options)
         calibration = bundle.calibration(applying_device(options.device))
-        self.model = calibration and calibration.model
+        self.model = calibration.model if calibration else None
         self.uncertainty = Uncertainty(calibration, self.binding, options)
         self.series = SeriesStream.needed_for(self.binding, source, options, context)
         self.n_rows = 0

@@ -22,7 +22,7 @@ from impute_cli.models.parts.devices import require_cuda
 from impute_cli.models.parts.outages import longest_run
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
-from impute_cli.models.settings import parse_settings
+from impute_cli.models.settings import parse_settings, settings_kinds
 from impute_cli.options import Options
 from impute_cli.tables.source import Source
 from impute_cli.threads import n_threads, one_blas_thread
@@ -90,7 +90,9 @@ def train(
     errors: dict[str, HeldOutError] = {}
     if is_needed and schema.inputs:
         run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
-        model = model_class(name, bool(series))(prepared.layout, settings, series and series.rhythm)
+        model = model_class(name, bool(series))(
+            prepared.layout, settings, series.rhythm if series else None
+        )
         with one_blas_thread():
             task, labels = held_out_task(prepared, run, bool(options.target))
             weights, errors = _fit_and_score(model, task, labels, schema, predictor_settings)
@@ -109,17 +111,14 @@ def train(
         schema,
         errors,
         series,
-        predictor_settings and msgspec.to_builtins(predictor_settings),
+        msgspec.to_builtins(predictor_settings),
     )
     return Bundle(manifest, weights)
 
 
 def _settings(options: Options, is_series: bool) -> tuple[Any, PredictorSettings | None]:
     name = model_name(options)
-    kinds = [
-        model_class(name, is_series).Settings,
-        *([PredictorSettings] if options.target else []),
-    ]
+    kinds = settings_kinds(name, is_series, bool(options.target))
     parsed = parse_settings(name + " on a series" * is_series, kinds, options.settings)
     return parsed[0], parsed[1] if options.target else None
 

@@ -25,11 +25,19 @@ def held_out_task(
 ) -> tuple[Task, np.ndarray | None]:
     """The task with cells and labels held out, and all the labels."""
     values = prepared.in_order(prepared.matrix.values)
+    column, labels = prepared.schema.target if learns_the_label else None, None
+    if column:
+        labels = to_matrix([column], [prepared.readings[column.name]], len(values), "all").values[
+            :, 0
+        ]
+    if not prepared.timeline:  # a row with nothing in it teaches nothing
+        is_kept = ~np.isnan(values).all(axis=1) | (labels is not None and ~np.isnan(labels))
+        if is_kept.any():
+            values, labels = values[is_kept], None if labels is None else labels[is_kept]
     is_held_out = _choose_cells(values, prepared.schema.inputs, prepared.timeline, run)
     seen, held_out = np.where(is_held_out, np.nan, values), np.where(is_held_out, values, np.nan)
-    if not (learns_the_label and (column := prepared.schema.target)):
+    if column is None or labels is None:
         return Task(seen, held_out, run, prepared.timeline), None
-    labels = to_matrix([column], [prepared.readings[column.name]], len(values), "all").values[:, 0]
     labelled = np.flatnonzero(~np.isnan(labels))
     n_held_out = min(int(len(labelled) * _LABEL_SHARE), _MOST_LABELS) * (
         len(labelled) >= _FEWEST_READINGS

@@ -36,7 +36,7 @@ def merge(binding: Binding, work: Work, estimate: Estimate | None) -> dict[int, 
     for position in np.flatnonzero(work.wanted.any(axis=0)).tolist():
         rows = np.flatnonzero(work.wanted[:, position])
         fills[position] = Fill(
-            rows, spelled(binding, work, position, estimate, estimate and estimate.values)
+            rows, spelled(binding, work, position, estimate, estimate.values if estimate else None)
         )
         work.tallies[position].n_filled = len(rows)
     return fills

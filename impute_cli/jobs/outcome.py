@@ -67,7 +67,8 @@ def summarize(
     tallies: Sequence[Tally],
     is_waived: Sequence[bool],
 ) -> Outcome:
-    outcomes, warnings, n_left = [], [], 0
+    warnings: list[str] = []
+    outcomes, n_left = [], 0
     for position, (column, tally) in enumerate(zip(columns, tallies, strict=True)):
         left = dict(tally.left)
         if not column.is_filled and tally.n_holes:

@@ -1,6 +1,7 @@
 """From a sample of cells to the schema and the arrays that a model learns from."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -90,7 +91,7 @@ def prepare_for(manifest: Manifest, sample: Sample) -> Prepared:
 
 
 def _choices(names: list[str], options: Options) -> Choices:
-    named = {
+    named: dict[str, Any] = {
         option: frozenset(choose(f"--{option}", getattr(options, option), names))
         for option in ("columns", "exclude", "categorical")
     }
@@ -106,7 +107,7 @@ def _choices(names: list[str], options: Options) -> Choices:
         target=next(iter(targets), None),
         task=options.task,
         fill_all=options.fill_all,
-    )  # type: ignore[arg-type]
+    )
 
 
 def _prepared(sample: Sample, choices: Choices) -> Prepared:

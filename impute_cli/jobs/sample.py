@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -199,7 +200,9 @@ def _own_copy(cells: pl.Series) -> pl.Series:
 def _concatenate(parts: list[Part]) -> Part:
     cells = [pl.concat(same, rechunk=True) for same in zip(*(p.cells for p in parts), strict=True)]
     names = ("quoted", "lines", "rows", "keys")
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+    }
     return replace(parts[0], cells=cells, **arrays)
 
 

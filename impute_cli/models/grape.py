@@ -6,6 +6,7 @@ which makes each row independent of the others.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -65,7 +66,7 @@ class Graph:
     def new_weights(self, d: int, n_outputs: int, rng: np.random.Generator) -> Weights:
         layout = self.layout
         # A weight on a one-hot vector is a table: of the column nodes, and of what an edge carries.
-        weights = {
+        weights: Weights = {
             "columns": rng.standard_normal((layout.n_columns, d), np.float32),
             "edges": rng.standard_normal((layout.width, d), np.float32),
             "detail": rng.standard_normal((layout.n_numbers, N_WAVES, d), np.float32) / 2,
@@ -110,13 +111,7 @@ class Graph:
         for i in range(self.n_layers):
             carried, sender = layer(w, f"message{i}", edges), w[f"message_node{i}"]
 
-            def to_columns(
-                carried: Array = carried, sent: Array = times(rows, sender)
-            ) -> tuple[Array, Array]:
-                return (relu(carried + sent[:, None]) * mask[..., None]).sum(0), mask.sum(0)[
-                    :, None
-                ]
-
+            to_columns = partial(_to_columns, carried, times(rows, sender), mask)
             heard = (
                 (row_shares @ relu(carried + columns @ sender))[:, 0],
                 cast(gather(i, to_columns), dtype),
@@ -148,6 +143,10 @@ class Graph:
             layer(w, "label_out", relu(layer(w, "label_mid", relu(layer(w, "label_in", z))))),
             numbers.dtype,
         )
+
+
+def _to_columns(carried: Array, sent: Array, mask: Array) -> tuple[Array, Array]:
+    return (relu(carried + sent[:, None]) * mask[..., None]).sum(0), mask.sum(0)[:, None]
 
 
 class Grape(Model[GrapeSettings]):

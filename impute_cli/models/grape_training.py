@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, smooth_l1_loss
 
 from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.grape import GrapeSettings, Graph
@@ -24,7 +23,7 @@ from impute_cli.models.parts.training import (
 _MEMORY = (
     0.9  # of the running mean that stands for a column's messages from the rows outside a batch
 )
-G = dict(vis=1.0, lw=1.0, st=1.0, bf=1, decay=0.1)
+_DECAY, _FEW_ROWS = 0.1, 1_500
 
 
 def train_grape(
@@ -36,7 +35,7 @@ def train_grape(
             share
             * (
                 settings.steps
-                or G["st"] * EFFORTS[run.effort] * np.clip(500 * (n_rows / 500) ** 0.35, 150, 1_600)
+                or EFFORTS[run.effort] * np.clip(400 * (n_rows / 500) ** 0.35, 150, 1_400)
             )
         )
         or 1
@@ -97,11 +96,9 @@ def train_grape(
         misses = (
             cross_entropy(out, label.long(), reduction="none")
             if task.n_classes
-            else torch.nn.functional.smooth_l1_loss(
-                out[:, 0], label, reduction="none", beta=G.get("beta", 0.3)
-            )
+            else smooth_l1_loss(out[:, 0], label, reduction="none", beta=0.3)
         )
-        return loss + G["lw"] * p * (misses * has_label).mean()
+        return loss + p * (misses * has_label).mean()
 
     muon = (
         "message",
@@ -114,9 +111,9 @@ def train_grape(
     schedule = Schedule(
         n_steps,
         settings.rate * share**0.5,
-        G["decay"] * min(1, 1_500 / n_rows),
+        _DECAY * min(1, _FEW_ROWS / n_rows),
         muon,
-        quick_dtype(device) if G["bf"] else torch.float32,
+        quick_dtype(device),
     )
     trained = train(under_prefix("net", weights), chunks(), loss_of, schedule, run, device)
     return (

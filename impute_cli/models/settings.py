@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from impute_cli.errors import UsageError, suggest
+from impute_cli.models.predictor import PredictorSettings
+from impute_cli.models.registry import model_class
 
 
 class Setting(NamedTuple):
@@ -19,6 +21,11 @@ def list_settings(kind: type[msgspec.Struct]) -> list[Setting]:
         Setting(field.name, field.default, get_args(field.type)[-1].description)
         for field in msgspec.structs.fields(kind)
     ]
+
+
+def settings_kinds(model: str, is_series: bool, has_target: bool) -> list[type[Any]]:
+    """The model's own settings and, with a target, those of the learner."""
+    return [model_class(model, is_series).Settings, *([PredictorSettings] if has_target else [])]
 
 
 def parse_settings(owner: str, kinds: Sequence[type[Any]], given: Mapping[str, Any]) -> list[Any]:

@@ -79,11 +79,9 @@ class MemoryOutput:
         if is_pandas(original):
             return self._like_pandas(original, result, added, n_copies, has_new_rows)
         if isinstance(original, np.ndarray):
-            columns = [column.to_numpy() for column in result.columns]
-            is_numeric = all(column.dtype.kind in "biuf" for column in columns)
-            array = np.column_stack(
-                [column if is_numeric else column.astype(object) for column in columns]
-            )
+            parts = [column.to_numpy() for column in result.columns]
+            is_numeric = all(part.dtype.kind in "biuf" for part in parts)
+            array = np.column_stack([part if is_numeric else part.astype(object) for part in parts])
             return array if added else array.astype(original.dtype)
         return result if isinstance(original, pa.Table) else result.combine_chunks().to_batches()[0]
 

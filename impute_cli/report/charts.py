@@ -67,11 +67,9 @@ def distributions(observed: np.ndarray, filled: np.ndarray) -> str:
     )
     chart = Chart()
     with chart.axes(2.6, 1.9, left=0.2) as axes:
-        for values, look in (
-            (observed, {"fill": True, "alpha": 0.55, "color": OBSERVED}),
-            (filled, {"lw": 1.6, "color": FILLED}),
-        ):
-            axes.stairs(np.histogram(values, edges)[0] / max(len(values), 1), edges, **look)
+        shares = [np.histogram(part, edges)[0] / max(len(part), 1) for part in (observed, filled)]
+        axes.stairs(shares[0], edges, fill=True, alpha=0.55, color=OBSERVED)
+        axes.stairs(shares[1], edges, lw=1.6, color=FILLED)
         axes.set_yticks([])
         axes.spines["left"].set_visible(False)
         axes.set_xlabel("value")
@@ -126,6 +124,6 @@ def strip(shares: np.ndarray) -> str:
         drawn,
         (1 - shades) * np.array([0.93, 0.945, 0.96]) + shades * np.array([0.12, 0.17, 0.24]),
         format="png",
-        metadata={"Software": None},
+        metadata={"Software": "impute-cli"},
     )
     return "data:image/png;base64," + base64.b64encode(drawn.getvalue()).decode()

@@ -123,7 +123,7 @@ def _header_records(rows: dict[int, list[str]], expected: tuple[str, ...]) -> li
 
 
 def _line_of_names(rows: dict[int, list[str]], numeric: list[int]) -> int | None:
-    candidates = []
+    candidates: list[int] = []
     for i, row in rows.items():
         cells = [row[column] for column in numeric]
         n_readings, n_words = sum(map(_is_reading, cells)), sum(map(_is_word, cells))

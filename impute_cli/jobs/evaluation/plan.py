@@ -6,9 +6,8 @@ from itertools import product
 from typing import Any
 
 from impute_cli.errors import UsageError, suggest
-from impute_cli.models.predictor import PredictorSettings
-from impute_cli.models.registry import entry, model_class
-from impute_cli.models.settings import parse_settings
+from impute_cli.models.registry import entry
+from impute_cli.models.settings import parse_settings, settings_kinds
 from impute_cli.options import Options
 from impute_cli.tables.source import Source
 
@@ -51,10 +50,7 @@ def candidates(models: Sequence[str], options: Options, is_series: bool) -> list
     swept = {name: str(values).split(",") for name, values in options.settings.items()}
     chosen, known = [], set()
     for model in dict.fromkeys([*models, *(_SERIES_BASELINES if is_series else ()), BASELINE]):
-        kinds = [
-            model_class(model, is_series).Settings,
-            *([PredictorSettings] if options.target else []),
-        ]
+        kinds = settings_kinds(model, is_series, bool(options.target))
         names = [name for kind in kinds for name in kind.__struct_fields__ if model in models]
         known.update(names)
         own = {name: values for name, values in swept.items() if name in names}

@@ -62,7 +62,7 @@ def model_grid(figures: Mapping[str, Any]) -> Grid:
         return "" if result[name] is None else f"{result[name]:{form}}{spread}"
 
     rows = [
-        [result["label"], *(cell(result, name, *rest) for name, _, *rest in shown)]
+        [result["label"], *(cell(result, name, form, has_sd) for name, _, form, has_sd in shown)]
         for result in results
     ]
     return Grid(["model", *(entry[1] for entry in shown)], rows)

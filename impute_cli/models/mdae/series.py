@@ -65,9 +65,9 @@ class SeriesMdae(Model[SeriesSettings]):
             self.layout, width, rng
         )
         network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0) | {
-            "prior": np.tile(np.float32(BEND_PRIOR)[:, None], n)
+            "prior": np.tile(np.array(BEND_PRIOR, np.float32)[:, None], n)
         }
-        alone = {"blend": np.float32([[1], [0]])}
+        alone = {"blend": np.array([[1], [0]], np.float32)}
         self._train(task, self.weights | with_prefix("net", network) | alone, is_resumed=False)
 
         inputs = self.inputs(task.values, task.timeline, task.held_out_rows)

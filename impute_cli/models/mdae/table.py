@@ -56,7 +56,9 @@ class Mdae(Model[MdaeSettings]):
         width = self.settings.width
         network = new_trunk(encoded.features.shape[1], width, self.settings.blocks, rng)
         network |= new_heads(self.layout, width, encoded.guesses.shape[1], rng)
-        self._train(task, features | with_prefix("net", network) | {"mu": np.float32([mu])})
+        self._train(
+            task, features | with_prefix("net", network) | {"mu": np.array([mu], np.float32)}
+        )
 
         inputs, truth = task.values[task.held_out_rows], task.held_out[task.held_out_rows]
         blocks = in_blocks(self, inputs, lambda block: np.stack(self._members(block)[0], axis=1))

@@ -26,7 +26,7 @@ def train_on_table(
         to_device(array, trainer.device) for array in (values, features.ranks.of(values), is_known)
     ]
     mu = float(weights["mu"][0])
-    n_at_once = min(4_000_000 // len(network["enter"]), T.get("chunk", 4_096))
+    n_at_once = min(4_000_000 // len(network["enter"]), 4_096)
 
     def chunks() -> Iterator[Batch]:
         while True:

@@ -42,7 +42,7 @@ class Mixture:
         self._distance = to_device(np.hstack([-2 * means * precision, constant, precision]), device)
         self._pulls = to_device(np.vstack(pulls), device)
         self._grams = to_device(np.vstack(grams).astype(np.float32), device)
-        self._loadings = to_device(np.vstack(weights["loadings"]), device)
+        self._loadings = to_device(weights["loadings"].reshape(-1, means.shape[1]), device)
         self._log_sizes = to_device(np.log(weights["sizes"])[:, None], device)
 
     def fill(self, x: Array, is_known: Array) -> Array:

@@ -1,6 +1,6 @@
 """The residual network of mDAE, as a function of its weights: torch trains it, numpy applies it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def new_trunk(d_in: int, d_hidden: int, n_blocks: int, rng: np.random.Generator)
     return weights
 
 
-def trunk(weights: Mapping[str, Array], features: Array, dropout: Sequence[Array] = ()) -> Array:
+def trunk(weights: Mapping[str, Array], features: Array, dropout: Array = ()) -> Array:
     hidden = layer(weights, "enter", features)
     block = 0
     while f"up{block}" in weights:

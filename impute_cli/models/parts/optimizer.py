@@ -35,7 +35,7 @@ class Optimizer:
         self._n_adam = sum(initial[name].size for name in names if not is_muon(name))
         self._stacks = [
             (len(list(same)), *shape)
-            for shape, same in groupby(filter(is_muon, names), self._shapes.get)
+            for shape, same in groupby(filter(is_muon, names), self._shapes.__getitem__)
         ]
         self._momentum = torch.zeros_like(self._flat)
         self._squares = torch.zeros(self._n_adam, device=device)
