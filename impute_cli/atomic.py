@@ -1,7 +1,6 @@
 """Write a file so that it appears whole or not at all."""
 
 import os
-import secrets
 import signal
 import stat
 import zlib
@@ -75,7 +74,7 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         raise ImputeError(f"{path} is read-only.")
     if path.endswith(os.sep):
         raise ImputeError(f"{path}: no such folder.")
-    temporary = os.path.join(folder, f"{_temporary_stem(target)}{secrets.token_hex(6)}.tmp")
+    temporary = os.path.join(folder, f"{_temporary_stem(target)}{os.urandom(6).hex()}.tmp")
     mode = 0o600 if old else 0o666
     _temporaries.add(temporary)
     try:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import msgspec
@@ -79,9 +79,16 @@ def layout_of(columns: Iterable[Column]) -> Layout:
 class Bundle:
     manifest: Manifest
     weights: Weights
+    _loaded: dict[str, Model[Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What goes to another process is the data, not the loaded models."""
+        return Bundle, (self.manifest, self.weights)
 
     def model(self, device: str = "cpu") -> Model[Any] | None:
         """The fitted model, or None where there was nothing for one to learn."""
+        if device in self._loaded:
+            return self._loaded[device]
         manifest, weights = self.manifest, under_prefix("model", self.weights)
         if not weights:
             return None
@@ -93,6 +100,7 @@ class Bundle:
             manifest.series.rhythm if manifest.series else None,
         )
         model.load(weights, device)
+        self._loaded[device] = model
         return model
 
     def calibration(self, device: str = "cpu") -> Calibration | None:

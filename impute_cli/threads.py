@@ -15,7 +15,7 @@ from impute_cli.options import Options
 
 In = TypeVar("In")
 Out = TypeVar("Out")
-_MOST_IN_FLIGHT = 6
+_MOST_IN_FLIGHT = 4  # more would break the promise on memory, for little gain
 
 
 def n_threads(options: Options) -> int:

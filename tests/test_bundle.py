@@ -69,7 +69,7 @@ def edit_header(data, old, new):
         (lambda data: data[:-5] + bytes([data[-5] ^ 1]) + data[-4:], "damaged"),
         (lambda data: struct.pack("<Q", 2**60) + data[8:], "damaged"),
         (lambda data: edit_header(data, b'"shape":[', b'"shape":[99999999999,'), "damaged"),
-        (lambda data: edit_header(data, b'\\"width\\":128', b'\\"width\\":2000'), "edited"),
+        (lambda data: edit_header(data, b'\\"width\\":0', b'\\"width\\":2000'), "edited"),
         (lambda data: edit_header(data, b'\\"format\\":1', b'\\"format\\":2'), "newer impute-cli"),
     ],
 )

@@ -5,8 +5,8 @@ import gzip
 import os
 import sys
 from contextlib import suppress
-from importlib.resources import files
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -29,7 +29,7 @@ def command(
       impute-cli completions zsh > ~/.zfunc/_impute-cli
       impute-cli completions fish > ~/.config/fish/completions/impute-cli.fish
     """
-    sys.stdout.write((files("impute_cli.cli") / "shells" / f"complete.{shell}").read_text())
+    sys.stdout.write((Path(__file__).parent / "shells" / f"complete.{shell}").read_text())
 
 
 def complete(context: typer.Context, words: list[str]) -> None:

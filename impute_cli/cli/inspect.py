@@ -90,10 +90,7 @@ def _show_table(out: "Console", facts: dict[str, Any]) -> None:
     terminal.say(
         out, f"{facts['input']}: {count(n_rows, 'row')}, {count(len(columns), 'column')}.", "bold"
     )
-    dialect = {name: value for name, value in facts["dialect"].items() if value or name == "header"}
-    terminal.say(
-        out, ", ".join(f"{name.replace('_', ' ')} {value!r}" for name, value in dialect.items())
-    )
+    terminal.say(out, ", ".join(_dialect_words(facts["dialect"])) + ".")
     if facts["series"]:
         terminal.say(out, series_sentence(facts["series"]))
     rows = [
@@ -127,8 +124,24 @@ def _show_table(out: "Console", facts: dict[str, Any]) -> None:
     terminal.say_remarks(out, facts["notes"], facts["warnings"])
 
 
+def _dialect_words(dialect: dict[str, Any]) -> list[str]:
+    if dialect["format"] == "parquet":
+        return ["Parquet", count(dialect["row_groups"], "row group")]
+    words = [
+        dialect["compression"],
+        dialect["encoding"] + " with a byte-order mark" * dialect["bom"],
+        f"delimiter {dialect['delimiter']!r}",
+        f"decimal mark {dialect['decimal']!r}",
+        {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[dialect["line_end"]],
+        "a header" if dialect["header"] else "no header",
+    ]
+    return ["Text", *filter(None, words)]
+
+
 def _show_map(out: "Console", columns: list[dict[str, Any]]) -> None:
     import numpy as np
+
+    from impute_cli.jobs.inspect import binned
 
     shades = _ASCII_SHADES if out.options.ascii_only else _SHADES
     names = [terminal.plain(column["name"]) for column in columns]
@@ -140,7 +153,7 @@ def _show_map(out: "Console", columns: list[dict[str, Any]]) -> None:
         "bold",
     )
     for name, column in zip(names, columns, strict=True):
-        shares = [part.mean() for part in np.array_split(np.array(column["map"]), width)]
+        shares = binned(np.array(column["map"]), width)
         name.truncate(name_width, overflow="crop", pad=True)
         out.print(
             name + "  " + "".join(shades[level] for level in np.searchsorted(_SHADE_STARTS, shares))

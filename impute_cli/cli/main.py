@@ -55,7 +55,7 @@ def _overview(
     """
 
 
-def main() -> NoReturn:
+def run() -> NoReturn:
     end_quietly_on_signals(terminal.restore)
     status = 0
     try:

@@ -42,7 +42,7 @@ class ColumnReader:
         if cells.dtype.is_float():
             cells = cells.fill_nan(None)
         values = np.full(len(cells), np.nan) if numbers is None else numbers
-        reading = Reading(values, cells.is_null().to_numpy(writable=True))
+        reading = Reading(values, _nulls(cells, numbers))
         if numbers is not None:
             self._read_markers(reading)
         unread = ~reading.is_hole if self._code_of else ~reading.is_hole & np.isnan(values)
@@ -67,8 +67,8 @@ class ColumnReader:
         floor = min(2 * numbers.low - numbers.high, 0) if numbers else 0
         return [
             value
-            for value in np.unique(values[values < floor]).tolist()
-            if value <= -99 and (value in self._file_markers or is_conventional(value))
+            for value in sorted(set(values[values < min(floor, -98)].tolist()))
+            if value in self._file_markers or is_conventional(value)
         ]
 
     def _read_words(
@@ -113,6 +113,12 @@ class ColumnReader:
         return (_ODD if self.column.numbers or self._code_of else _VALUE), np.nan
 
 
+def _nulls(cells: pl.Series, numbers: np.ndarray | None) -> np.ndarray:
+    if numbers is not None and np.count_nonzero(is_nan := np.isnan(numbers)) == cells.null_count():
+        return is_nan  # much quicker than unpacking polars' bits
+    return cells.is_null().to_numpy(writable=True)
+
+
 def ranges_outside(values: np.ndarray, numbers: Numbers) -> np.ndarray:
     """How far each value lies beyond the fit's range, in widths of that range; 0 inside it."""
     with np.errstate(over="ignore"):
@@ -122,6 +128,6 @@ def ranges_outside(values: np.ndarray, numbers: Numbers) -> np.ndarray:
 
 def is_absurd(values: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """Readings that no drift explains: codes such as 9999, and those too far out to believe."""
-    far = np.unique(values[outside > WILD_RANGES]).tolist()
+    far = set(values[outside > WILD_RANGES].tolist())
     codes = [value for value in far if is_run_of_nines(value) or is_conventional(value)]
     return (outside > _ABSURD_RANGES) | np.isin(values, codes)

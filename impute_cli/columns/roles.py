@@ -50,7 +50,7 @@ _DAY = (
 _DATE = rf"(?i)^([a-z]{{3,9}},? )?(({_DAY})([ t,_].*)?|{_TIME_OF_DAY}.{{0,7}})$"
 # What instruments and spreadsheets write in place of a reading.
 _STRAY = re.compile(
-    r"[<>≤≥].*|[-+]?inf(inity)?|#.*|err.*|[-–—*]+|n\.?d\.?|b[dq]l|lod|.*e\d{3,}", re.I
+    r"[<>≤≥]=? *(-?[\d.,]+( .*)?|[a-z]{2,3})|[-+]?inf(inity)?|#.*|err.*|[-–—*]+|n\.?d\.?|b[dq]l|lod|.*e\d{3,}", re.I
 )
 
 
@@ -58,14 +58,16 @@ def holds_numbers(profile: Profile, hole_words: list[str]) -> bool:
     """Whether any words in the column are strays among numbers, not labels that look like them."""
     values, counts = profile.distinct
     n_numbers = int(counts.sum())
+    if not n_numbers:
+        return all(word in hole_words or USUAL_HOLES.fullmatch(word) for word in profile.words)
     words = {
         word: n
         for word, n in profile.words.items()
         if not (word in hole_words or USUAL_HOLES.fullmatch(word) or _STRAY.fullmatch(word))
     }
     n_words = sum(words.values())
-    if not n_words or not n_numbers:
-        return not n_words
+    if not n_words:
+        return True
     if len(words) > 10 and n_words > 0.1 * n_numbers:
         return False  # codes such as 113803 and PC 17599
     if len(values) <= 10 and (values % 1 == 0).all() and n_words >= max(3, 0.05 * n_numbers):

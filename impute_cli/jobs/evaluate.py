@@ -112,7 +112,10 @@ def evaluate(
     ]
     is_label = [bool(column.labels) for column in trial.columns]
     share_of_labels = trial.is_hidden[:, is_label].sum() / max(trial.is_hidden.sum(), 1)
-    winner, runner_up, is_noise = rank(scores, BASELINE, share_of_labels)
+    relative, is_noise = rank(scores, BASELINE, share_of_labels)
+    winner, runner_up = [*relative, None][:2]
+    for result in results:
+        result["relative_error"] = relative.get(result["label"])
     figures = {
         "input": base.sample.parts[0].table_name,
         "rows": len(base.sample.rows),

@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from impute_cli.bundle import Bundle
+from impute_cli.errors import UsageError
 from impute_cli.jobs.binding import Binding, Work
 from impute_cli.jobs.merge import Estimate, merge, model_inputs
 from impute_cli.jobs.outcome import Outcome, summarize
-from impute_cli.jobs.series.stream import SeriesStream
 from impute_cli.jobs.tally import Tally
 from impute_cli.jobs.uncertainty import Uncertainty
 from impute_cli.models.contract import best_guess
@@ -36,7 +36,13 @@ class Filler:
         calibration = bundle.calibration(applying_device(options.device))
         self.model = calibration.model if calibration else None
         self.uncertainty = Uncertainty(calibration, self.binding, options)
-        self.series = SeriesStream.needed_for(self.binding, source, options, context)
+        self.series = None
+        if spec := bundle.manifest.series:
+            from impute_cli.jobs.series.stream import SeriesStream
+
+            self.series = SeriesStream(self.binding, spec, source, options, context)
+        elif bundle.manifest.n_rows:
+            _refuse_series_options(options, context)
         self.n_rows = 0
         self.tallies = [Tally() for _ in table.names]
 
@@ -90,3 +96,17 @@ class Filler:
         if self.series:
             self.series.report(outcome)
         return outcome
+
+
+def _refuse_series_options(options: Options, context: Sequence[Source]) -> None:
+    asked = {
+        "--max-gap": options.max_gap is not None,
+        "--insert-rows": options.insert_rows,
+        "--context": context,
+        "--by": options.by,
+    }
+    for option, is_given in asked.items():
+        if is_given:
+            raise UsageError(
+                f"{option} needs a series, and this was fitted as a table. Fit with --time."
+            )

@@ -10,7 +10,6 @@ from impute_cli.bundle import Bundle
 from impute_cli.errors import ImputeError, count, explain
 from impute_cli.jobs.binding import Work
 from impute_cli.jobs.filler import Filler
-from impute_cli.jobs.fit import read_and_prepare, train
 from impute_cli.jobs.outcome import Outcome
 from impute_cli.jobs.output import Output
 from impute_cli.models.contract import Progress, no_progress
@@ -63,6 +62,8 @@ def with_bundle(
             require_cuda()
         yield source, Fitted(bundle, [])
         return
+    from impute_cli.jobs.fit import read_and_prepare, train  # a bundle's run never loads it
+
     with source.replayable() as source:
         prepared = read_and_prepare([source], options, progress)
         sample = prepared.sample

@@ -27,6 +27,12 @@ N_MAP_BINS = 120
 _N_PATTERNS, _MOST_PATTERNS = 8, 20_000
 
 
+def binned(shares: np.ndarray, n_bins: int) -> np.ndarray:
+    """Means over stretches of nearly one length, the longer ones spread evenly."""
+    which = np.arange(len(shares)) * n_bins // len(shares)
+    return np.bincount(which, shares) / np.bincount(which)
+
+
 def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
     manifest = bundle.manifest
     columns = [

@@ -4,7 +4,8 @@ A cell's error is its model's quantile function at a normal score. Held-out erro
 scores are really spread, and that corrects the function.
 """
 
-from statistics import NormalDist
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,17 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.parts.normal import fit_normal
 
-LEVEL_SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)
+normal_chances = np.vectorize(lambda score: (1 + math.erf(score / 2**0.5)) / 2, otypes=[float])
+
+
+def _normal_scores(chances: Sequence[float]) -> np.ndarray:
+    scores = np.linspace(-5, 5, 1_001)
+    return np.interp(chances, normal_chances(scores), scores).astype(np.float32)
+
+
+LEVEL_SCORES = _normal_scores(LEVELS)
 _GRID = np.linspace(-3.5, 3.5, 57)
-_GRID_LEVELS = np.array([NormalDist().cdf(score) for score in _GRID])
+_GRID_LEVELS = normal_chances(_GRID)
 _POOL_WEIGHT = 150  # in cells: a column with fewer held out leans on the other columns
 _PRIOR_WEIGHT = 10
 SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
@@ -61,7 +70,7 @@ class Calibration:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Central intervals of the numbers. They always hold the best fill."""
         n, quantiles = self.model.layout.n_numbers, self.raw_quantiles(inputs)
-        score = np.full((1, n), NormalDist().inv_cdf((1 + level) / 2))
+        score = np.full((1, n), _normal_scores([(1 + level) / 2]))
         low, high = (self.errors_at(quantiles, sign * score) for sign in (-1, 1))
         return best[:, :n] + np.minimum(low, 0), best[:, :n] + np.maximum(high, 0)
 

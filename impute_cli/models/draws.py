@@ -1,10 +1,9 @@
 """Joint draws of the holes. A draw depends on the seed, its number and its row's number alone."""
 
-import math
 
 import numpy as np
 
-from impute_cli.models.calibration import SCALES, Calibration
+from impute_cli.models.calibration import SCALES, Calibration, normal_chances
 from impute_cli.models.contract import Layout, Timeline, in_blocks, under_prefix
 from impute_cli.models.parts.chance import row_chances, row_normals
 from impute_cli.models.parts.normal import Normal
@@ -67,7 +66,7 @@ def draw_in_time(
         noise = np.cos(angle) * ends[0] + np.sin(angle) * ends[1]
         noise[:, :n] = across.times_precision(noise[:, :n], -0.5) / deviations
         scores += weights * noise
-    chances = (1 + np.vectorize(math.erf, otypes=[float])(scores[:, n:] / 2**0.5)) / 2
+    chances = normal_chances(scores[:, n:])
     return _sample(
         calibration,
         inputs,

@@ -52,14 +52,14 @@ class Forest(Model[ForestSettings]):
             self._forests[int(column)][part] = array
 
     def fit(self, task: Task) -> None:
-        self._grow(task, with_prefix("guess", fit_first_guess(task, self.layout.n_numbers)))
+        self._grow(task, with_prefix("guess", fit_first_guess(task, self.layout)))
 
     def absorb(self, task: Task) -> None:
         self._grow(task, with_prefix("guess", under_prefix("guess", self.weights)))
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
         layout, n = self.layout, self.layout.n_numbers
-        *guesses, beyond = self._guess.fills_of(inputs[:, :n])
+        *guesses, beyond = self._guess.fills_of(inputs)
         z = layout.spread_out(inputs)
         for column, forest in enumerate(self._forests):
             rows = np.flatnonzero(np.isnan(inputs[:, column]))
@@ -106,7 +106,7 @@ class Forest(Model[ForestSettings]):
             return {}
         values, target = with_some_holes(task.values[rows], rng), task.values[rows, column]
         values[:, column] = np.nan
-        guesses = self._guess.fills_of(values[:, : layout.n_numbers])[:-1]
+        guesses = self._guess.fills_of(values)[:-1]
 
         n_labels = 0 if column < layout.n_numbers else layout.n_labels[column - layout.n_numbers]
         n_trees = self.settings.trees or int(

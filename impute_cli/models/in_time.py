@@ -40,7 +40,7 @@ class Interpolate(Mean):
     def _from_edges(self, values: np.ndarray, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
         nearer = take_rows(values, np.where(edges.share <= 0.5, edges.before, edges.after))
         is_number = np.arange(values.shape[1]) < self.layout.n_numbers
-        fills: np.ndarray = np.where(is_number, edges.across(values), nearer)
+        fills = np.where(is_number, np.asarray(edges.across(values)), np.asarray(nearer))
         return fills, np.minimum(edges.since, edges.until)
 
 

@@ -27,6 +27,11 @@ _STYLE = {
 }
 
 
+def _tick(value: float, _: int) -> str:
+    size, letter = next((unit for unit in ((1e6, "M"), (1e3, "k")) if abs(value) >= 10 * unit[0]), (1, ""))
+    return f"{value / size:.6g}{letter}"
+
+
 class Chart:
     """Draw on `axes()`; `uri` is then the picture, for an img tag."""
 
@@ -47,8 +52,8 @@ class Chart:
                 )
             )
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_locator(MaxNLocator(4))
-                axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.6g}"))
+                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+                axis.set_major_formatter(FuncFormatter(_tick))
             yield axes
             drawn = io.BytesIO()
             figure.savefig(
@@ -63,7 +68,7 @@ def distributions(observed: np.ndarray, filled: np.ndarray) -> str:
     edges = (
         np.arange(np.floor(low) - 0.5, np.ceil(high) + 1)
         if is_few or low == high
-        else np.linspace(low, high, 25)
+        else np.linspace(low, high, int(np.clip(2 * len(filled) ** 0.5, 10, 26)))
     )
     chart = Chart()
     with chart.axes(2.6, 1.9, left=0.2) as axes:

@@ -18,6 +18,7 @@ from impute_cli.jobs.evaluation.fills import Fills, fills_of
 from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Plan
 from impute_cli.jobs.evaluation.tables import column_error, gap_grid, headline, model_grid, verdicts
 from impute_cli.jobs.evaluation.verdict import error_of
+from impute_cli.jobs.inspect import binned
 from impute_cli.jobs.outcome import Outcome
 from impute_cli.jobs.prepare import prepare_for
 from impute_cli.models.contract import Progress
@@ -68,16 +69,19 @@ def _render(
 
     from impute_cli.report import charts
 
-    figures, prepared = evaluation.figures, evaluation.prepared
+    # The page is for sending on, and the sender's folders are nobody's business.
+    path, prepared = evaluation.figures["input"], evaluation.prepared
+    figures = evaluation.figures | {"input": os.path.basename(path)}
+    figures["next"] = (figures.get("next") or "").replace(path, figures["input"], 1)
     results = {result["label"]: result for result in figures["results"] if not result["error"]}
-    worst = max(map(error_of, results.values())) or 1
+    worst = max(result["relative_error"] for result in results.values()) or 1
     holes = {
         name: prepared.in_order(reading.is_hole) for name, reading in prepared.readings.items()
     }
     columns = [c for c in prepared.schema.columns if c.name in holes and c.role != Role.FLAG]
     n_bins = min(_N_MAP_BINS, figures["rows"])
     values = {
-        "title": os.path.basename(figures["input"]),
+        "title": figures["input"],
         "headline": headline(figures),
         "done": outcome
         and f"Filled {count(outcome.filled, 'hole')} and left {outcome.left:,} in {count(outcome.rows, 'row')}, with {outcome.model}.",
@@ -87,19 +91,20 @@ def _render(
         "figures": figures,
         "shown": shown,
         "models": model_grid(figures),
-        "bars": [error_of(result) / worst for result in results.values()],
+        "bars": [result["relative_error"] / worst for result in results.values()],
         "gaps": gap_grid(figures),
         "map": [
             (
                 c.name,
                 charts.strip(
-                    np.array([part.mean() for part in np.array_split(holes[c.name], n_bins)])
+                    binned(holes[c.name], n_bins)
                 ),
                 holes[c.name].mean(),
             )
             for c in columns[:_MOST_COLUMNS]
         ],
         "cards": list(_cards(evaluation, results, shown, real_fills)),
+        "extremes": _extremes(results, shown),
         "n_left_out": max(len(columns) - _MOST_COLUMNS, 0),
         "version": VERSION,
     }
@@ -107,6 +112,14 @@ def _render(
         (files("impute_cli.report") / "page.html").read_text("utf-8"), autoescape=True
     )
     return template.render(values).encode(errors="backslashreplace")
+
+
+def _extremes(results: dict[str, Any], shown: str) -> dict[str, list[tuple[str, float]]]:
+    """In a wide table, the columns that are filled best and worst beside the mean."""
+    own, mean = results[shown]["columns"], results.get(BASELINE, {}).get("columns", {})
+    shares = [(name, error_of(own[name]) / error_of(mean[name])) for name in mean if error_of(mean[name]) > 0]
+    shares.sort(key=lambda pair: pair[1])
+    return {"Filled best": shares[:5], "Filled worst": shares[:-6:-1]} if len(shares) > 12 else {}
 
 
 def _cards(

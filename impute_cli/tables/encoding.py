@@ -16,7 +16,6 @@ class Transcoder:
         self.source_name = source_name
         self.encoding = encoding
         self._decoder: codecs.IncrementalDecoder | None = None
-        self._n_lines = 0
         if encoding:
             try:
                 "a".encode(encoding)
@@ -26,20 +25,10 @@ class Transcoder:
     def to_utf8(self, chunk: bytes, at_end: bool) -> bytes:
         if self._decoder is None:
             if self.encoding is None and chunk.isascii() and b"\0" not in chunk[:2]:
-                self._n_lines += chunk.count(b"\n")
                 return chunk
             self.encoding = _keeping_bom(self.encoding or _detect(chunk), chunk)
             self._decoder = codecs.getincrementaldecoder(self.encoding)()
-        try:
-            text = self._decoder.decode(chunk, at_end)
-        except UnicodeDecodeError as error:
-            line = self._n_lines + error.object.count(b"\n", 0, error.start) + 1
-            raise ImputeError(
-                f"{self.source_name}, line {line:,}: byte {error.object[error.start]:#04x} is not"
-                f" {self.encoding} text. Name the file's encoding with --encoding."
-            ) from None
-        self._n_lines += text.count("\n")
-        return text.encode()
+        return self._decoder.decode(chunk, at_end).encode()
 
     def from_utf8(self, data: bytes) -> bytes:
         if self.encoding is None and not data.isascii():

@@ -20,9 +20,10 @@ def splice(data: bytes, starts: np.ndarray, ends: np.ndarray, texts: pl.Series) 
 
 
 def enquote(texts: pl.Series, delimiter: str, always: bool = False) -> pl.Series:
-    needs_quotes = texts.str.contains_any([delimiter, '"', "\n", "\r"]).fill_null(False)
-    if not (always or needs_quotes.any()):
+    specials, joined = [delimiter, '"', "\n", "\r"], texts.str.join().item()
+    if not (always or any(special in joined for special in specials)):
         return texts
+    needs_quotes = texts.str.contains_any(specials).fill_null(False)
     in_quotes = '"' + texts.str.replace_all('"', '""', literal=True) + '"'
     return in_quotes if always else in_quotes.zip_with(needs_quotes, texts)
 

@@ -28,7 +28,7 @@ class TextTable(Table):
         self.name = stream.name
         self.transcoder = Transcoder(self.name, options.encoding)
         self._stream, self._options = stream, options
-        self._pending, self._at_end = b"", False
+        self._pending, self._at_end, self._line = b"", False, 1
         self._passed: Counter[str] = Counter()
         self._first_passed: dict[str, int] = {}
 
@@ -59,7 +59,7 @@ class TextTable(Table):
 
     def batches(self) -> Iterator[TextBatch]:
         # Wide files need more bytes for the work on each column to stay worth its overhead.
-        size = self._options.batch_bytes or min(max(len(self.names) << 14, 2 << 20), 24 << 20)
+        size = self._options.batch_bytes or min(max(len(self.names) << 14, 4 << 20), 24 << 20)
         if not self._stream.is_live:
             self._read(size - len(self._pending))
         while self._pending or not self._at_end:
@@ -115,7 +115,14 @@ class TextTable(Table):
         if size > 0 and not self._at_end:
             chunk = self._stream.read(size)
             self._at_end = not chunk
-            self._pending += self.transcoder.to_utf8(chunk, self._at_end)
+            try:
+                self._pending += self.transcoder.to_utf8(chunk, self._at_end)
+            except UnicodeDecodeError as error:
+                line = self._line + (self._pending + error.object[: error.start]).count(b"\n")
+                raise ImputeError(
+                    f"{self.name}, line {line:,}: byte {error.object[error.start]:#04x} is not"
+                    f" {self.transcoder.encoding} text. Name the file's encoding with --encoding."
+                ) from None
 
     def _skip_top(self) -> bytes:
         """Take off the byte-order mark and the lines that the user said to skip."""

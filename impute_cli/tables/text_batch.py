@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,10 @@ class TextBatch:
     def n_rows(self) -> int:
         return len(self.starts)
 
+    @cached_property
+    def _has_quotes(self) -> bool:
+        return b'"' in self.data
+
     def raw(self, column: int) -> pl.Series:
         """The cells as written, with their quotes and padding."""
         if self._raw is None:
@@ -40,7 +45,7 @@ class TextBatch:
         return inner.zip_with(pl.Series(quoted), raw)
 
     def quoted(self, column: int) -> np.ndarray:
-        if b'"' not in self.data:
+        if not self._has_quotes:
             return np.zeros(self.n_rows, bool)
         return self.raw(column).str.contains(r'(?s)^ *".*" *$').fill_null(False).to_numpy()
 

@@ -61,12 +61,13 @@ def error_of(figures: Mapping[str, Any]) -> float:
 
 def rank(
     scores: Mapping[str, Sequence[Scores]], baseline: str, share_of_labels: float
-) -> tuple[str, str | None, bool | None]:
-    """The winner, the runner-up, and whether the lead is within the noise (None for one repeat)."""
+
+) -> tuple[dict[str, float], bool | None]:
+    """Each model's error over the mean's, best first; and whether the lead is within the noise."""
 
     def merit(own: Figures, mean: Figures) -> float:
         if "r2" in own or "accuracy" in own or share_of_labels in (0, 1):
-            return error_of(own)
+            return error_of(own) / (error_of(mean) or 1)
         numbers, labels = (
             np.nan_to_num(own[name] / (mean[name] or 1)) for name in ("nrmse", "error_rate")
         )
@@ -79,12 +80,14 @@ def rank(
         )
         for label, repeats in scores.items()
     }
-    winner, *others = sorted(merits, key=lambda label: np.nan_to_num(merits[label]).mean())
+    relative = {label: float(np.nan_to_num(own).mean()) for label, own in merits.items()}
+    relative = dict(sorted(relative.items(), key=lambda item: item[1]))
+    winner, *others = relative
     if not others or len(reference) < 2:
-        return winner, next(iter(others), None), None
+        return relative, None
     leads = np.nan_to_num(merits[others[0]] - merits[winner])
     noise = _STUDENT_95.get(len(leads) - 1, 1.9) * leads.std(ddof=1) / len(leads) ** 0.5
-    return winner, others[0], bool(leads.mean() <= noise)
+    return relative, bool(leads.mean() <= noise)
 
 
 def unbeaten_columns(results: Sequence[Mapping[str, Any]], baseline: str) -> list[str]:

@@ -29,25 +29,6 @@ from impute_cli.threads import ordered_map
 
 
 class SeriesStream:
-    @classmethod
-    def needed_for(
-        cls, binding: Binding, source: Source, options: Options, context: Sequence[Source]
-    ) -> "SeriesStream | None":
-        if binding.manifest.series:
-            return cls(binding, binding.manifest.series, source, options, context)
-        asked = {
-            "--max-gap": options.max_gap is not None,
-            "--insert-rows": options.insert_rows,
-            "--context": context,
-            "--by": options.by,
-        }
-        for option, is_given in asked.items():
-            if is_given and binding.manifest.n_rows:
-                raise UsageError(
-                    f"{option} needs a series, and this was fitted as a table. Fit with --time."
-                )
-        return None
-
     def __init__(
         self,
         binding: Binding,

@@ -17,8 +17,8 @@ class Encoded(NamedTuple):
 
 def fit_features(task: Task, layout: Layout) -> Weights:
     n = layout.n_numbers
-    n_waves = int(np.clip(320 // max(n, 1), 4, 40))
-    return fit_ranks(task.values[:, :n], n_waves) | with_prefix("guess", fit_first_guess(task, n))
+    n_waves = int(np.clip(280 // max(n, 1), 4, 40))
+    return fit_ranks(task.values[:, :n], n_waves) | with_prefix("guess", fit_first_guess(task, layout))
 
 
 class Features:
@@ -37,11 +37,11 @@ class Features:
         """`x` has no NaN, and the float mask `is_known` says which of its cells may be seen."""
         xp, n = namespace(x), self.layout.n_numbers
         known = is_known[:, :n]
-        guesses = self.guess.fills(x[:, :n] * known, known)
-        surprise = self.guess.normal.surprise(guesses[0]).clip(-4, 4)
+        guesses, whole = self.guess.fills(x, is_known)
+        surprise = self.guess.normal.surprise(whole)[:, :n].clip(-4, 4)
         labels = xp.where(is_known > 0, x, -1)[:, self._label_columns] == self._label_codes
         code = look_up(self._code, ranks * (known > 0)).reshape(len(x), n * self._code.shape[1])
-        parts = [*guesses, surprise, is_known - 0.7, labels, code]
+        parts = [whole, *guesses[1:], surprise, is_known - 0.7, labels, code]
         return Encoded(
             xp.concat([cast(part, code.dtype) for part in parts], axis=1), xp.stack(guesses, 1)
         )

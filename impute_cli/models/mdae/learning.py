@@ -84,7 +84,9 @@ class Trainer:
         """Each chunk holds a whole number of batches."""
         n_batch, rng = self.n_batch, self._run.rng("dropout")
         # Drawing masks at every step would cost as much as the layers: a step takes a random slice.
-        draws = self.dice.uniform(self._settings.blocks, 5 * n_batch, self._settings.width)
+        draws = self.dice.uniform(
+            self._settings.blocks, 5 * n_batch, len(self._network["enter_bias"])
+        )
         masks = ((draws >= self._dropout) / (1 - self._dropout)).to(self.dtype)
         levels = torch.tensor(LEVELS, device=self.device)[:, None]
 

@@ -15,7 +15,7 @@ from impute_cli.models.contract import (
     with_prefix,
 )
 from impute_cli.models.mdae.heads import error_quantiles, new_spread
-from impute_cli.models.mdae.settings import SeriesSettings
+from impute_cli.models.mdae.settings import SeriesSettings, width_of
 from impute_cli.models.mdae.time_context import (
     BEND_PRIOR,
     Context,
@@ -28,7 +28,8 @@ from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.neighbours import with_context
 from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
 
-S = dict(g=0.05, o=0.1)
+# Outages give noisy gradients, and the network learns faster when its outputs move in small steps.
+_GATE_STEP, _SHIFT_STEP = 0.03, 0.1
 _N_GUESSES = 1 + len(BEND_PRIOR)
 
 
@@ -41,8 +42,8 @@ def bend_the_line(
     gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
         len(hidden), len(BEND_PRIOR), n
     )
-    bent = ((S["g"] * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
-    return guesses[:, 0] + bent + S["o"] * out[:, :n], out[:, n:]
+    bent = ((_GATE_STEP * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
+    return guesses[:, 0] + bent + _SHIFT_STEP * out[:, :n], out[:, n:]
 
 
 class SeriesMdae(Model[SeriesSettings]):
@@ -56,7 +57,8 @@ class SeriesMdae(Model[SeriesSettings]):
 
     def fit(self, task: Task) -> None:
         assert self.rhythm
-        n, width, rng = self.layout.n_numbers, self.settings.width, task.run.rng("network")
+        n, rng = self.layout.n_numbers, task.run.rng("network")
+        width = width_of(self.settings, is_intricate=True, effort=task.run.effort)
         self.load(with_prefix("context", fit_time_context(task, self.layout, self.rhythm)))
         network = new_trunk(
             self._unpack(lone_row(self))[0].shape[1], width, self.settings.blocks, rng

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from impute_cli.models.contract import EFFORTS, Layout, Rhythm, Task, Weights, under_prefix
-from impute_cli.models.mdae.learning import Batch, T, Trainer
+from impute_cli.models.mdae.learning import Batch, Trainer
 from impute_cli.models.mdae.series import bend_the_line
 from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import Frame, TimeContext
@@ -15,6 +15,7 @@ from impute_cli.models.parts.arrays import to_device
 from impute_cli.models.parts.outages import OutagePattern
 
 _CELLS_IN_A_STRETCH = 120_000
+_ROWS_USED = 0.7  # of those that one set of outages touches
 _DEAD_CHANNELS = 0.015
 
 
@@ -28,9 +29,7 @@ def train_on_series(
 ) -> Weights:
     assert task.timeline
     (n_rows, p), keys = task.values.shape, task.timeline.keys(rhythm)
-    n_steps = int(
-        T.get("ss", 1) * EFFORTS[task.run.effort] * np.clip(100 * (n_rows / 1_000) ** 0.4, 40, 450)
-    )
+    n_steps = int(EFFORTS[task.run.effort] * np.clip(240 * (n_rows / 1_000) ** 0.45, 100, 1_200))
     network = under_prefix("net", weights)
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     device, dice = trainer.device, trainer.dice
@@ -57,7 +56,7 @@ def train_on_series(
         for values, is_known, frame in cycle(stretches):
             is_hidden = pattern.draw(len(values), p, settings.mu, dice.uniform, lengths)
             is_hidden = (is_hidden | (dice.uniform(1, p) < _DEAD_CHANNELS * (p > 1))) & is_known
-            n_batches = max(int(T.get("use", 0.7) * share_hit * len(values)) // trainer.n_batch, 1)
+            n_batches = max(int(_ROWS_USED * share_hit * len(values)) // trainer.n_batch, 1)
             scores = dice.uniform(len(values)) + is_hidden.any(dim=1)
             picks = dice.below(
                 min(n_batches * trainer.n_batch, len(values)), n_batches * trainer.n_batch

@@ -13,6 +13,7 @@ Steps = Annotated[
 Batch = Annotated[
     int, Meta(ge=0, le=1 << 17, description="Rows in a step; 0 goes by size and device")
 ]
+Blocks = Annotated[int, Meta(ge=0, le=16, description="Residual blocks")]
 Rate = Annotated[float, Meta(gt=0, le=1, description="Peak learning rate")]
 
 
@@ -20,8 +21,11 @@ class NetworkSettings(NoSettings, frozen=True):
     steps: Steps = 0
     batch: Batch = 0
     rate: Rate = 0.003
-    width: Annotated[int, Meta(ge=4, le=2048, description="Units in a hidden layer")] = 128
-    blocks: Annotated[int, Meta(ge=0, le=16, description="Residual blocks")] = 3
+    width: Annotated[
+        int,
+        Meta(ge=0, le=2048, description="Units in a hidden layer; 0 goes by the table and effort"),
+    ] = 0
+    blocks: Blocks = 3
 
 
 class MdaeSettings(NetworkSettings, frozen=True):
@@ -35,6 +39,12 @@ class MdaeSettings(NetworkSettings, frozen=True):
 
 
 class SeriesSettings(NetworkSettings, frozen=True):
+    blocks: Blocks = 2
     mu: Annotated[
         float, Meta(ge=0.01, le=0.9, description="Share of the readings cut out in outages")
     ] = 0.25
+
+
+def width_of(settings: NetworkSettings, is_intricate: bool, effort: str) -> int:
+    """Labels and time need more units than numbers alone do."""
+    return settings.width or (128 if is_intricate else 96) + 64 * (effort == "thorough")

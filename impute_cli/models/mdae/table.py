@@ -13,7 +13,7 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.mdae.features import Encoded, Features, fit_features
 from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
-from impute_cli.models.mdae.settings import MdaeSettings
+from impute_cli.models.mdae.settings import MdaeSettings, width_of
 from impute_cli.models.parts.arrays import to_device, to_numpy
 from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.network import new_trunk, trunk, with_probabilities
@@ -53,7 +53,7 @@ class Mdae(Model[MdaeSettings]):
         """The held-out error and the weights of a network trained at this μ."""
         self.load(features)
         encoded, rng = self._encode(task.values[:1]), task.run.rng("network")
-        width = self.settings.width
+        width = width_of(self.settings, bool(self.layout.n_labels), task.run.effort)
         network = new_trunk(encoded.features.shape[1], width, self.settings.blocks, rng)
         network |= new_heads(self.layout, width, encoded.guesses.shape[1], rng)
         self._train(

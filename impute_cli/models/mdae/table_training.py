@@ -19,6 +19,8 @@ def train_on_table(
     n_steps = int(
         T["steps"] * EFFORTS[task.run.effort] * np.clip(150 * (n_rows / 300) ** T["p"], 60, 650)
     )
+    if layout.n_labels and n_rows > 3_000:  # labels go on gaining long after numbers have settled
+        n_steps = int(n_steps * T.get("ls", 1.7))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)
     values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)

@@ -16,9 +16,10 @@ from impute_cli.threads import one_blas_thread
 @cache
 def steady_places(size: int) -> np.ndarray:
     """The places in a block that round as most places do, found by trying."""
-    rng, results = np.random.default_rng(0), []
+    results = []
     for d_in, d_out in ((20, 29), (400, 40)):
-        row, weight = (rng.standard_normal(shape, np.float32) for shape in (d_in, (d_in, d_out)))
+        jumble = np.sin(np.arange(d_in * (d_out + 1)) ** 1.5).astype(np.float32).reshape(d_in, -1)
+        row, weight = jumble[:, 0], jumble[:, 1:].copy()
         with one_blas_thread():
             results.append(times(np.tile(row, (size, 1)), weight))
     fingerprints = np.hstack(results).view(np.int32).sum(axis=1)

@@ -1,6 +1,7 @@
 """A joint Gaussian over a table with holes: fitting it, and filling or drawing the holes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -24,15 +25,26 @@ class Normal:
         return cls(**{name: to_device(array, device) for name, array in weights.items()})
 
     def weights(self) -> Weights:
-        return {name: np.ascontiguousarray(array, np.float32) for name, array in vars(self).items()}
+        return {
+            f.name: np.ascontiguousarray(getattr(self, f.name), np.float32) for f in fields(self)
+        }
 
     def times_precision(self, rows: Array, power: float = 1.0) -> Array:
+        if self.basis.shape[0] == self.basis.shape[1]:
+            return times(rows, self._precision if power == 1 else self._dense(power))
         rest = self.noise**-power
         return rows * rest + times(
             times(rows, self.basis) * (self.variances**-power - rest), self.basis.T
         )
 
-    @property
+    def _dense(self, power: float) -> Array:
+        return (self.basis * self.variances**-power) @ self.basis.T
+
+    @cached_property
+    def _precision(self) -> Array:
+        return self._dense(1)
+
+    @cached_property
     def precision_diagonal(self) -> Array:
         return 1 / self.noise + self.basis**2 @ (1 / self.variances - 1 / self.noise)
 

@@ -31,13 +31,14 @@ class OutagePattern:
 
     @classmethod
     def like(cls, is_hole: np.ndarray) -> "OutagePattern":
-        """Half the outages are as long as the table's own; the rest cover all short lengths."""
+        """Half the cells are in outages like the table's own; the rest cover all short lengths."""
         longest = int(np.clip(len(is_hole) // 25, 1, _LONGEST))
         shares = (np.arange(_N_LENGTHS) + 0.5) / _N_LENGTHS
         lengths = ((min(longest, _USUAL_LONGEST) + 1) ** shares).astype(np.int64)
         own = run_lengths(is_hole)
         if len(own := np.sort(own[own <= longest])):
-            lengths = np.concatenate([lengths, own[(shares * len(own)).astype(int)]])
+            n_own = int(lengths.sum() / own.mean()) + 1
+            lengths = np.concatenate([lengths, own[((np.arange(n_own) + 0.5) / n_own * len(own)).astype(int)]])
         is_down = (
             is_hole.mean(axis=1) > 0.6 if is_hole.shape[1] > 1 else np.zeros(len(is_hole), bool)
         )

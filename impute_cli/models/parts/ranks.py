@@ -23,15 +23,31 @@ def fit_ranks(numbers: np.ndarray, n_waves: int) -> Weights:
 
 
 class Ranks:
+    """Looks ranks up on a fine grid, which is several times quicker than searching the knots.
+
+    The grid is even near a column's median and logarithmic in its tails.
+    """
+
     def __init__(self, knots: np.ndarray) -> None:
-        self._curves = []
-        for own in knots:
-            distinct, first, n = np.unique(own, return_index=True, return_counts=True)
-            self._curves.append((distinct, 1 + (first + n / 2) / len(own) * (_N_RANKS - 1)))
+        self._size = int(np.clip(2_000_000 // max(len(knots), 1), 256, 8_192))
+        self._median = knots[:, _N_KNOTS // 2]
+        quartiles = knots[:, 3 * _N_KNOTS // 4] - knots[:, _N_KNOTS // 4]
+        self._unit = np.maximum(quartiles, (knots[:, -1] - knots[:, 0]) / 1_000 + np.float32(1e-9))
+        warped = self._warped(knots.T).T
+        self._start = warped[:, 0]
+        self._steps_in_one = (self._size - 1) / (warped[:, -1] - self._start + np.float32(1e-9))
+        self._table = np.empty((len(knots), self._size), np.int16)
+        for column, own in enumerate(((warped.T - self._start) * self._steps_in_one).T.round()):
+            places, first, n = np.unique(own, return_index=True, return_counts=True)
+            ranks = 1 + (first + n / 2) / _N_KNOTS * (_N_RANKS - 1)
+            self._table[column] = np.interp(np.arange(self._size), places, ranks)
 
     def of(self, x: np.ndarray) -> np.ndarray:
         """(rows, n_numbers) rows of the code, for an X without NaN."""
-        ranks = np.empty((len(self._curves), len(x)), np.int32)
-        for column, curve in enumerate(self._curves):
-            ranks[column] = np.interp(x[:, column], *curve)
-        return np.ascontiguousarray(ranks.T)
+        n = len(self._table)
+        places = (self._warped(x[:, :n]) - self._start) * self._steps_in_one
+        places = np.rint(places).clip(0, self._size - 1).astype(np.intp)
+        return self._table.take(places + np.arange(n) * self._size).astype(np.int32)
+
+    def _warped(self, x: np.ndarray) -> np.ndarray:
+        return np.arcsinh((x - self._median) / self._unit)
