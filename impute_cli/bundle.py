@@ -79,7 +79,9 @@ def layout_of(columns: Iterable[Column]) -> Layout:
 class Bundle:
     manifest: Manifest
     weights: Weights
-    _loaded: dict[str, Model[Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _loaded: dict[str, Model[Any]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What goes to another process is the data, not the loaded models."""

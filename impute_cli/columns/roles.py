@@ -50,7 +50,8 @@ _DAY = (
 _DATE = rf"(?i)^([a-z]{{3,9}},? )?(({_DAY})([ t,_].*)?|{_TIME_OF_DAY}.{{0,7}})$"
 # What instruments and spreadsheets write in place of a reading.
 _STRAY = re.compile(
-    r"[<>≤≥]=? *(-?[\d.,]+( .*)?|[a-z]{2,3})|[-+]?inf(inity)?|#.*|err.*|[-–—*]+|n\.?d\.?|b[dq]l|lod|.*e\d{3,}", re.I
+    r"[<>≤≥]=? *(-?[\d.,]+( .*)?|[a-z]{2,3})|[-+]?inf(inity)?|#.*|err.*|[-–—*]+|n\.?d\.?|b[dq]l|lod|.*e\d{3,}",
+    re.I,
 )
 
 

@@ -1,6 +1,5 @@
 """Joint draws of the holes. A draw depends on the seed, its number and its row's number alone."""
 
-
 import numpy as np
 
 from impute_cli.models.calibration import SCALES, Calibration, normal_chances

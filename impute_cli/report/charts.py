@@ -28,7 +28,9 @@ _STYLE = {
 
 
 def _tick(value: float, _: int) -> str:
-    size, letter = next((unit for unit in ((1e6, "M"), (1e3, "k")) if abs(value) >= 10 * unit[0]), (1, ""))
+    size, letter = next(
+        (unit for unit in ((1e6, "M"), (1e3, "k")) if abs(value) >= 10 * unit[0]), (1, "")
+    )
     return f"{value / size:.6g}{letter}"
 
 

@@ -96,9 +96,7 @@ def _render(
         "map": [
             (
                 c.name,
-                charts.strip(
-                    binned(holes[c.name], n_bins)
-                ),
+                charts.strip(binned(holes[c.name], n_bins)),
                 holes[c.name].mean(),
             )
             for c in columns[:_MOST_COLUMNS]
@@ -117,7 +115,11 @@ def _render(
 def _extremes(results: dict[str, Any], shown: str) -> dict[str, list[tuple[str, float]]]:
     """In a wide table, the columns that are filled best and worst beside the mean."""
     own, mean = results[shown]["columns"], results.get(BASELINE, {}).get("columns", {})
-    shares = [(name, error_of(own[name]) / error_of(mean[name])) for name in mean if error_of(mean[name]) > 0]
+    shares = [
+        (name, error_of(own[name]) / error_of(mean[name]))
+        for name in mean
+        if error_of(mean[name]) > 0
+    ]
     shares.sort(key=lambda pair: pair[1])
     return {"Filled best": shares[:5], "Filled worst": shares[:-6:-1]} if len(shares) > 12 else {}
 

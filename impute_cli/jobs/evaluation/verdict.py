@@ -61,7 +61,6 @@ def error_of(figures: Mapping[str, Any]) -> float:
 
 def rank(
     scores: Mapping[str, Sequence[Scores]], baseline: str, share_of_labels: float
-
 ) -> tuple[dict[str, float], bool | None]:
     """Each model's error over the mean's, best first; and whether the lead is within the noise."""
 

@@ -18,7 +18,9 @@ class Encoded(NamedTuple):
 def fit_features(task: Task, layout: Layout) -> Weights:
     n = layout.n_numbers
     n_waves = int(np.clip(280 // max(n, 1), 4, 40))
-    return fit_ranks(task.values[:, :n], n_waves) | with_prefix("guess", fit_first_guess(task, layout))
+    return fit_ranks(task.values[:, :n], n_waves) | with_prefix(
+        "guess", fit_first_guess(task, layout)
+    )
 
 
 class Features:

@@ -26,7 +26,10 @@ class FirstGuess:
         mixture = under_prefix("mixture", weights)
         self.mixture = Mixture(mixture, device) if mixture else None
         low, high = weights["range"]
-        self._n, self._range = len(low), (low - _MARGIN * (high - low), high + _MARGIN * (high - low))
+        self._n, self._range = (
+            len(low),
+            (low - _MARGIN * (high - low), high + _MARGIN * (high - low)),
+        )
         self._centered = replace(Normal.load(under_prefix("normal", weights)), mean=np.float32(0))
         self._dummies = weights["dummies"]
         self._dummies_on_device = to_device(self._dummies, device)
@@ -43,7 +46,9 @@ class FirstGuess:
         whole = self.normal.fill(wide, known, self._n_steps)
         fills = [whole[:, :n]]
         if self.mixture:
-            fills.append(wide[:, :n] + self.mixture.fill(wide[:, :n], known[:, :n]) * (1 - known[:, :n]))
+            fills.append(
+                wide[:, :n] + self.mixture.fill(wide[:, :n], known[:, :n]) * (1 - known[:, :n])
+            )
         return fills, whole
 
     def beyond_range(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -60,7 +65,10 @@ class FirstGuess:
         inside[rows, :n] = numbers[rows].clip(low, high)
         # In float64, so that the number of such rows cannot show in float32.
         excess, known = np.zeros((2, len(rows), len(self._centered.basis)))
-        excess[:, :n], known[:, :n] = np.nan_to_num(numbers[rows] - inside[rows, :n]), ~np.isnan(numbers[rows])
+        excess[:, :n], known[:, :n] = (
+            np.nan_to_num(numbers[rows] - inside[rows, :n]),
+            ~np.isnan(numbers[rows]),
+        )
         beyond[rows] = self._centered.fill(excess, known, 2 * self._n_steps)[:, :n]
         return inside, beyond
 
@@ -80,7 +88,9 @@ def _with_dummies(x: Array, is_known: Array, n_numbers: int, dummies: Array) -> 
         return x[:, :n_numbers], is_known[:, :n_numbers]
     xp, (columns, codes) = namespace(x), dummies
     flags = 2 * cast(x[:, columns] == codes, x.dtype)  # a variance of about 1, as the numbers have
-    return xp.concat([x[:, :n_numbers], flags], axis=1), xp.concat([is_known[:, :n_numbers], is_known[:, columns]], axis=1)
+    return xp.concat([x[:, :n_numbers], flags], axis=1), xp.concat(
+        [is_known[:, :n_numbers], is_known[:, columns]], axis=1
+    )
 
 
 def _choose_dummies(values: np.ndarray, layout: Layout) -> np.ndarray:
@@ -90,7 +100,9 @@ def _choose_dummies(values: np.ndarray, layout: Layout) -> np.ndarray:
         counts = np.bincount(values[~np.isnan(values[:, column]), column].astype(int))
         found += [(counts[code], column, code) for code in np.argsort(-counts, kind="stable")[1:]]
     room = min(max(MAX_RANK - layout.n_numbers, 8), 32, len(values) // _ROWS_FOR_A_DUMMY)
-    chosen = [entry[1:] for entry in sorted(found, reverse=True)[:room] if entry[0] >= _ROWS_FOR_A_DUMMY]
+    chosen = [
+        entry[1:] for entry in sorted(found, reverse=True)[:room] if entry[0] >= _ROWS_FOR_A_DUMMY
+    ]
     return np.array(sorted(chosen), np.int64).reshape(-1, 2).T.copy()
 
 
@@ -107,7 +119,9 @@ def fit_first_guess(task: Task, layout: Layout) -> Weights:
     if n < 2 or n_components < 2:
         return plain
     filled, _ = FirstGuess(plain).fills_of(values[rng.permutation(len(values))[:5_000]])
-    both = plain | with_prefix("mixture", fit_mixture(values[:, :n], filled, n_components, int(18 * effort), rng))
+    both = plain | with_prefix(
+        "mixture", fit_mixture(values[:, :n], filled, n_components, int(18 * effort), rng)
+    )
     truth = task.held_out[task.held_out_rows, :n]
     single, mixed, _ = FirstGuess(both).fills_of(values[task.held_out_rows])
     needed = _ON_FEW_ROWS_MUST_GAIN if len(values) < _FEW_ROWS else _MIXTURE_MUST_GAIN

@@ -38,7 +38,9 @@ class OutagePattern:
         own = run_lengths(is_hole)
         if len(own := np.sort(own[own <= longest])):
             n_own = int(lengths.sum() / own.mean()) + 1
-            lengths = np.concatenate([lengths, own[((np.arange(n_own) + 0.5) / n_own * len(own)).astype(int)]])
+            lengths = np.concatenate(
+                [lengths, own[((np.arange(n_own) + 0.5) / n_own * len(own)).astype(int)]]
+            )
         is_down = (
             is_hole.mean(axis=1) > 0.6 if is_hole.shape[1] > 1 else np.zeros(len(is_hole), bool)
         )
