@@ -95,7 +95,8 @@ class Options(ReadOptions):
                 self.interval is not None and not 0 < self.interval < 1,
                 "--interval is a level between 0 and 1, such as 0.9.",
             ),
-            (self.seed < 0 or self.draws < 0, "--seed and --draws cannot be negative."),
+            (not 0 <= self.seed < 2**62, "--seed is a whole number from 0 to 2⁶²."),
+            (self.draws < 0, "--draws cannot be negative."),
         ):
             if is_wrong:
                 raise UsageError(message)

@@ -5,6 +5,7 @@ from pathlib import Path
 import typer.main
 from support import ROOT, as_bytes, cli, fitted, hourly, related, with_holes
 
+from impute_cli.cli.completions import choices_of
 from impute_cli.cli.main import app
 from impute_cli.models.registry import MODELS, model_class
 
@@ -48,7 +49,7 @@ def commands_page():
             if flags and first_use.setdefault((flags, parameter.help), name) != name:
                 shared.append(f"`{parameter.opts[0]}`")
                 continue
-            value = parameter.metavar or "\\|".join(getattr(parameter.type, "choices", ()))
+            value = parameter.metavar or "\\|".join(choices_of(parameter))
             default = (
                 f" Default: {parameter.default}."
                 if parameter.show_default and parameter.default

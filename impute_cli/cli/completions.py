@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -73,7 +73,18 @@ def _candidates(app: Any, before: list[str], word: str) -> list[str] | None:
         ]
     if kind.startswith("MODEL"):
         return [listed + name for name in MODELS]
-    return list(FORMAT_NAMES if kind == "FORMAT" else map(str, getattr(taking.type, "choices", ())))
+    return list(FORMAT_NAMES) if kind == "FORMAT" else choices_of(taking)
+
+
+def choices_of(parameter: Any) -> list[str]:
+    """The words of a Literal annotation, which may be optional."""
+    annotation = parameter.type_descriptor.annotation
+    return [
+        word
+        for part in (annotation, *get_args(annotation))
+        for word in get_args(part)
+        if isinstance(word, str)
+    ]
 
 
 def _header(path: str) -> list[str]:

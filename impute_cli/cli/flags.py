@@ -109,7 +109,6 @@ TRAINING = {
         int,
         Option(
             min=0,
-            max=2**62,
             metavar="N",
             envvar=env("SEED"),
             help="The same seed gives the same bytes.",

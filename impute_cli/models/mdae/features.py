@@ -17,8 +17,10 @@ class Encoded(NamedTuple):
 
 def fit_features(task: Task, layout: Layout) -> Weights:
     n = layout.n_numbers
-    n_waves = int(np.clip(280 // max(n, 1), 4, 40))
-    return fit_ranks(task.values[:, :n], n_waves) | with_prefix(
+    # In a small table, rows that share an exact value say much about each other.
+    most, fading = (80, 0.5) if len(task.values) < 3_000 else (40, 0.65)
+    n_waves = int(np.clip(1_300 / max(n, 1) ** 1.5, 4, most))
+    return fit_ranks(task.values[:, :n], n_waves, fading) | with_prefix(
         "guess", fit_first_guess(task, layout)
     )
 

@@ -21,20 +21,11 @@ from impute_cli.models.parts.training import (
     train,
 )
 
-T = dict(
-    vis=0.4,
-    cw=0.7,
-    drop=0.15,
-    decay=0.3,
-    steps=1.5,
-    p=0.33,
-    resume=0.25,
-    rr=0.4,
-    bs=512,
-    sq=0.1,
-    aside=1,
-    few=1500,
-)
+# In the loss, beside 1 for a corrupted number:
+_VISIBLE_WEIGHT, _LABEL_WEIGHT, _QUANTILE_WEIGHT = 0.4, 0.7, 0.1
+_FEW_ROWS = 1_500  # so few are soon learnt by heart, and get this much dropout and weight decay:
+_DROPOUT, _DECAY = 0.3, 0.3
+_RESUMED_STEPS, _RESUMED_RATE = 0.25, 0.4
 
 ReadOut = Callable[[Parameters, Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -65,19 +56,19 @@ class Trainer:
         n_weights = sum(array.size for array in network.values())
         self.device = training_device(run.device, 3.0 * n_weights * n_steps * 512)
         self.n_batch = settings.batch or int(
-            np.clip(n_rows // 4, 256, T["bs"] if self.device == "cpu:0" else 2_048)
+            np.clip(n_rows // 4, 256, 512 if self.device == "cpu:0" else 2_048)
         )
         self.dtype = quick_dtype(self.device)
         self.dice = Dice(run, "resumed" if is_resumed else "corruption", self.device)
-        smallness = min(1.0, T["few"] / n_rows)  # few rows are soon learnt by heart
-        self._dropout = T["drop"] * smallness
+        smallness = min(1.0, _FEW_ROWS / n_rows)
+        self._dropout = _DROPOUT * smallness**1.5
         self._schedule = Schedule(
-            max(1, int(n_steps * T["resume"])) if is_resumed else n_steps,
-            settings.rate * (T["rr"] if is_resumed else 1),
-            T["decay"] * smallness,
+            max(1, int(n_steps * _RESUMED_STEPS)) if is_resumed else n_steps,
+            settings.rate * (_RESUMED_RATE if is_resumed else 1),
+            _DECAY * smallness,
             ("enter", "up", "down"),
             self.dtype,
-            makes_batches_aside=bool(T["aside"]),
+            makes_batches_aside=True,
         )
 
     def train(self, layout: Layout, chunks: Iterator[Batch], read_out: ReadOut) -> Weights:
@@ -95,18 +86,18 @@ class Trainer:
             dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
             hidden = trunk(parameters, batch.features, dropout)
             numbers, logits = read_out(parameters, hidden, batch.guesses)
-            weight = batch.hidden + T["vis"] * batch.visible
-            loss = masked_loss(layout, numbers, logits, batch.x, weight, T["cw"])
+            weight = batch.hidden + _VISIBLE_WEIGHT * batch.visible
+            loss = masked_loss(layout, numbers, logits, batch.x, weight, _LABEL_WEIGHT)
 
-            if not T["sq"]:
-                return loss
             some, n = slice(max(n_batch // 4, 1)), layout.n_numbers
             quantiles = error_quantiles(parameters, hidden[some]).swapaxes(1, 2)
             misses = (batch.x[some, :n] - numbers[some].detach())[:, None] - quantiles
             pinball = (misses * (levels - (misses < 0).float())).sum(1)
             # In units of each cell's own spread, or sharp columns would learn none.
             spread = (quantiles[:, -1] - quantiles[:, 0]).detach() + 0.03
-            return loss + T["sq"] * (pinball / spread * batch.hidden[some, :n]).sum() / len(pinball)
+            return loss + _QUANTILE_WEIGHT * (
+                pinball / spread * batch.hidden[some, :n]
+            ).sum() / len(pinball)
 
         batches = (chunk.split(n_batch) for chunk in chunks)
         return train(self._network, batches, loss_of, self._schedule, self._run, self.device)

@@ -7,7 +7,7 @@ import numpy as np
 from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix
 from impute_cli.models.mdae.features import Features
 from impute_cli.models.mdae.heads import read_out
-from impute_cli.models.mdae.learning import Batch, T, Trainer
+from impute_cli.models.mdae.learning import Batch, Trainer
 from impute_cli.models.mdae.settings import MdaeSettings
 from impute_cli.models.parts.arrays import to_device
 
@@ -16,11 +16,9 @@ def train_on_table(
     task: Task, layout: Layout, settings: MdaeSettings, weights: Weights, is_resumed: bool
 ) -> Weights:
     network, n_rows = under_prefix("net", weights), len(task.values)
-    n_steps = int(
-        T["steps"] * EFFORTS[task.run.effort] * np.clip(150 * (n_rows / 300) ** T["p"], 60, 650)
-    )
-    if layout.n_labels and n_rows > 3_000:  # labels go on gaining long after numbers have settled
-        n_steps = int(n_steps * T.get("ls", 1.7))
+    # Labels go on gaining long after numbers have settled.
+    growth, most = (0.34, 1_700) if layout.n_labels else (0.19, 950)
+    n_steps = int(EFFORTS[task.run.effort] * np.clip(375 * (n_rows / 300) ** growth, 150, most))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)
     values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)

@@ -18,6 +18,7 @@ from impute_cli.threads import ahead
 BatchT = TypeVar("BatchT")
 Parameters = dict[str, Tensor]
 _WARM_UP = 0.05
+_MOST_THREADS = 4  # on matrices this small, more only wait for each other
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ def train(
 ) -> Weights:
     """`chunks` gives batches a few at a time. On the CPU a second thread makes them."""
     is_shared = run.threads > 1 and device.startswith("cpu") and schedule.makes_batches_aside
-    torch.set_num_threads(max(run.threads // 2, 1) if is_shared else run.threads)
+    torch.set_num_threads(
+        min(max(run.threads // 2, 1) if is_shared else run.threads, _MOST_THREADS)
+    )
     batches = chain.from_iterable(ahead(chunks, 2) if is_shared else chunks)
     optimizer = Optimizer(initial, schedule.muon, device, quick_dtype(device))
     n_steps = schedule.n_steps
