@@ -81,6 +81,8 @@ def test_a_marker_found_in_one_column_counts_wherever_it_lies_outside():
         (["red", "blue", ""], "NA", "NA", False),
         (["red", "blue"], "#N/A", "", True),
         (["TRUE", "FALSE"], "NA", "", True),
+        (["Yes", "No"], "N/A", "", False),
+        (["EMEA", "APAC"], "NA", "NA", False),
     ],
 )
 def test_a_word_among_labels_is_a_hole_only_on_evidence(labels, word, in_numbers, is_hole):
@@ -101,6 +103,26 @@ def test_na_states_markers_and_can_stop_the_guessing():
     assert filled(source, na="0").column("b").filled == 1
     assert filled(source, na="no-guess,ERR").column("x").markers == {"ERR": 1}
     assert filled("k;x\na;0\nb;1,5\na;-200,0\nb;7,5\n", na="-200,0").column("x").holes == 1
+
+
+def test_a_small_marker_spares_a_scale_that_ends_there():
+    days = [-1, *RNG.integers(100, 120, 3)] * 20
+    result = filled(
+        pl.DataFrame({"days": days, "mood": RNG.integers(-1, 2, 80), "k": ["a", "b"] * 40})
+    )
+    assert [column.filled for column in result.outcome.columns] == [20, 0, 0]
+
+
+def test_a_common_answer_is_no_hole_because_one_number_is_missing():
+    assert (
+        not filled(beside_numbers(["None", "Dust", "Peanut"] * 20, other_hole="None"))
+        .column("x")
+        .holes
+    )
+
+
+def test_na_takes_a_list_of_numbers():
+    assert filled(beside_numbers([*WARM, 99, 999]), na="x=99,999").column("x").filled == 2
 
 
 def test_a_fill_never_reads_as_a_marker():

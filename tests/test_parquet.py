@@ -71,6 +71,7 @@ def test_odd_columns_pass_through():
             "x": [None, *np.sin(np.arange(n - 1))],
             "map": pa.array([[("k", 1)], None] * 15, pa.map_(pa.string(), pa.int32())),
             "zoned": pa.array([1, None] * 15, pa.timestamp("ns", "Europe/Oslo")),
+            "offset": pa.array([1, None] * 15, pa.timestamp("us", "+05:30")),
             "blob": [b"\xff", None] * 15,
             "nothing": pa.nulls(n),
             "span": pa.array([5, None] * 15, pa.duration("s")),
@@ -103,6 +104,22 @@ def test_csv_becomes_typed_parquet_without_loss():
     assert frame.dtypes == [pl.String, pl.Int64, pl.Float64, pl.Int64, pl.String, pl.Boolean]
     assert frame.row(30) == ("030", 2**62 + 900, 2.5, 0, "ERR", True)
     assert None not in frame.row(-1)
+
+
+def test_what_only_looks_like_a_number_stays_text():
+    rows = "".join(
+        f"+49123{i * i},{10**22 if i == 3 else i % 4},1.1{'0' * (i % 2)},{'None' if i == 2 else i % 3}\n"
+        for i in range(30)
+    )
+    frame = pl.read_parquet(
+        filled(
+            "phone,big,version,kept\n" + rows,
+            format_name="parquet",
+            na="no-guess",
+            categorical="version",
+        ).data
+    )
+    assert frame.row(3)[:2] == ("+491239", str(10**22)) and frame["kept"][2] == "None"
 
 
 def test_parquet_becomes_csv_with_nested_cells_as_json():

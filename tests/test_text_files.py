@@ -56,6 +56,11 @@ FORMS = {
     "blank lines": lambda t: after_rows(t, 5, "\n   ") + "\n\n",
     "footer": lambda t: t + "\nSource: our office, 2024\n",
     "totals": lambda t: t + "Total,4012.5,16011,\n",
+    "padded footer": lambda t: t + "Total,4012.5,,\n,,,\nSource: our office,,,\n" + ",,,\n" * 50,
+    "padded details": lambda t: "Station,Oslo,Norway,\nElevation,94,3,\n,,,\n" + t,
+    "units with a one": lambda t: after_header(t, "degC,1,m,"),
+    "years, newest first": lambda t: t.replace("u,v,w,kind", "2023,2022,2021,kind"),
+    "depths as names": lambda t: t.replace("u,v,w,kind", "10cm,20cm,50cm,kind"),
     "two files joined": lambda t: after_rows(t, 40, "u,v,w,kind"),
     "no header": lambda t: t.partition("\n")[2],
     "years as names": lambda t: t.replace("u,v,w,kind", "2019,2020,2021,kind"),
@@ -152,7 +157,29 @@ def test_a_ragged_row_is_an_error_or_kept_with_a_warning(row, place, expected):
         filled(source)
     kept = filled(source, keep_ragged=True)
     assert kept.data.decode() == after_rows(expected, place, row)
-    assert f"1 ragged line unchanged, from line {place + 1}" in kept.outcome.warnings[0]
+    assert f"1 ragged line as rows, from line {place + 1}" in kept.outcome.warnings[0]
+
+
+@pytest.mark.parametrize("first", ["Al,absent", "Al,ND", "# 2 pencil,15"])
+def test_an_odd_first_row_is_a_row(first):
+    source = f"name,score\n{first}\nBo,20\nCy,30\nDi,\nEd,25\n"
+    assert filled(source).outcome.rows == 5
+
+
+def test_a_conversion_loses_no_line_in_silence():
+    with pytest.raises(ImputeError, match="ragged rows"):
+        filled(after_rows(CLEAN, 9, "1,2"), keep_ragged=True, format_name="parquet")
+    assert (
+        "1 other line did not go out" in filled(FORMS["totals"](CLEAN), format_name="tsv").remarks
+    )
+
+
+def test_a_late_decimal_comma_is_still_a_number():
+    bundle = fitted("a,b\n" + "".join(f"{i * 7 % 30}.5,{i * 7 % 30 * 10 + 5}\n" for i in range(60)))
+    alone, late = (
+        filled("a;b\n" + "3;35\n" * n + "8,5;\n", bundle).cells("b", ";")[-1] for n in (0, 1_500)
+    )
+    assert alone == late == "85"
 
 
 def test_line_numbers_count_breaks_inside_quotes():

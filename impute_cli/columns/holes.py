@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def read_na_option(values: Sequence[str], names: Sequence[str]) -> dict[str, Sta
         else:
             columns, tokens = list(names), value
         # -200,0 is one number with a decimal comma, not a marker and a zero.
-        parts = [tokens] if re.fullmatch(r"-?\d+,\d+", tokens) else tokens.split(",")
+        parts = [tokens] if re.fullmatch(r"-\d+,\d+|\d+,(\d|0+)", tokens) else tokens.split(",")
         for name in columns:
             stated[name].guess &= NO_GUESS not in parts
             stated[name].tokens += [p.strip() for p in parts if p.strip() not in ("", NO_GUESS)]
@@ -80,10 +81,19 @@ def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[f
                 markers.update(values[:n_candidates].tolist())
     per_column = []
     for profile in profiles:
-        lowest = profile.distinct[0][:_MOST_MARKERS].tolist()
-        n_outside = next((i for i, value in enumerate(lowest) if value not in markers), len(lowest))
-        per_column.append(lowest[:n_outside])
+        per_column.append(
+            list(takewhile(markers.__contains__, _lying_outside(profile.distinct[0])))
+        )
     return per_column, sorted(markers)
+
+
+def _lying_outside(values: np.ndarray) -> list[float]:
+    """The lowest values, unless one is small and just a usual step from the next, as -1 is from 0."""
+    lowest, steps = values[:_MOST_MARKERS].tolist(), np.diff(values[:12])
+    for i, value in enumerate(lowest[: max(len(steps) - 1, 0)]):
+        if value > -99 and steps[i] <= 1.5 * np.median(steps[i + 1 :]):
+            return lowest[:i]
+    return lowest
 
 
 def _is_far_below(value: float, rest: np.ndarray, counts: np.ndarray) -> bool:
@@ -109,7 +119,9 @@ def number_holes(profile: Profile, markers: Sequence[float]) -> Holes:
 
 def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[Holes]:
     """Among labels `NA` may be Namibia and `None` an answer, so the rest of the file must tell."""
-    in_numbers = {word for profile in numbers for word in profile.words}
+    in_numbers: Counter[str] = Counter()
+    for profile in numbers:
+        in_numbers |= profile.words
     n_columns = Counter(w for profile in labels for w in profile.words if w in _RARELY_A_LABEL)
     has_empties = any(profile.text.has_nulls() for profile in (*labels, *numbers))
     decided = []
@@ -118,7 +130,11 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
         for word in filter(USUAL_HOLES.fullmatch, profile.words):
             is_word = (profile.text == word).fill_null(False).to_numpy()
             others_quoted = profile.quoted[~is_word & profile.text.is_not_null().to_numpy()]
-            is_the_files_way = word in in_numbers or (n_columns[word] > 1 and not has_empties)
+            # A word that could be an answer must be about as common among the numbers.
+            least = 1 if word in _RARELY_A_LABEL else profile.words[word] / 4
+            is_the_files_way = in_numbers[word] >= least or (
+                n_columns[word] > 1 and not has_empties
+            )
             if len(others_quoted) and others_quoted.all() and not profile.quoted[is_word].all():
                 bare_spellings.append(word)
             elif word in _NEVER_A_LABEL or (
@@ -134,7 +150,7 @@ def _fits_in(word: str, profile: Profile) -> bool:
     others = [other for other in profile.words if other != word]
     if word.isalpha() and len(word) == 2:
         alike = [o for o in others if len(o) == 2 and o.isalpha() and o.isupper() == word.isupper()]
-        return len(alike) * 2 > len(others)
+        return len(alike) * 2 > len(others) or bool({"EMEA", "APAC", "LATAM"}.intersection(others))
     degrees = {"low", "mild", "some", "few", "light", "minor", "moderate", "partial", "slight"}
     return word.lower() in ("none", "nil") and any(other.lower() in degrees for other in others)
 

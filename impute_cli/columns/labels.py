@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 from impute_cli.columns.column import Labels
 
@@ -15,11 +15,17 @@ _TRUTH_PAIRS = [
     ("0.0", "1.0"),
 ]
 _TRUTH = {word: bool(truth) for pair in _TRUTH_PAIRS for truth, word in enumerate(pair)}
+_TICKS = {"x", "y", "yes", "true", "1", "✓", "✔"}
 _RARE_SHARE = 0.1
 
 
 def truth_of(spelling: str) -> bool | None:
     return _TRUTH.get(spelling.lower())
+
+
+def is_true_or_false(spellings: Iterable[str]) -> bool:
+    """Beside these NA and None are no third answer, as they may be beside yes and no."""
+    return all(spelling.lower() in ("true", "false") for spelling in spellings)
 
 
 def find_labels(counts: Counter[str]) -> Labels:
@@ -32,6 +38,10 @@ def find_labels(counts: Counter[str]) -> Labels:
         by_case.setdefault(
             unicodedata.normalize("NFKC", spelling).casefold().removesuffix("."), []
         ).append(spelling)
+    if len(by_case) == 1 or by_case.keys() <= _TICKS:  # however a tick is spelled, it is one
+        usual, *others = (spelling for spelling, _ in composed.most_common())
+        if len(by_case) > 1 or usual.casefold() in _TICKS:
+            return Labels("text", (usual,), dict.fromkeys(others, usual))
     if tuple(sorted(by_case)) in _TRUTH_PAIRS:
         return Labels("truth", tuple(by_case[word][0] for word in sorted(by_case)))
     aliases = {

@@ -6,6 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from impute_cli.errors import UsageError, suggest
 
+AMOUNT_WORD = re.compile(
+    r"count|n|num|number|qty|quantity|amount|price|cost|fare|fee|salary|wage|sales|revenue|age"
+    r"|weight|mass|length|width|area|volume|distance|duration|speed|rain|rainfall|precipitation"
+    r"|prcp|snow|visits|population|humidity|rh|income|budget|gdp|total"
+)
+
 
 def words_of(name: str) -> list[str]:
     """`customerID_2` has the words customer, id and 2."""

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from impute_cli.columns.column import NumberStyle, Precision
 
@@ -33,7 +34,7 @@ def to_plain(text: pl.Series, style: NumberStyle) -> pl.Series:
     return text.to_frame().select(plain.str.replace(",", ".", literal=True)).to_series()
 
 
-def parse(text: pl.Series, style: NumberStyle) -> np.ndarray:
+def parse(text: pl.Series, style: NumberStyle, takes_either_mark: bool) -> np.ndarray:
     """Float64 values, with NaN wherever a cell is not a finite number."""
     quick = text
     if style.decimal == ",":
@@ -45,6 +46,9 @@ def parse(text: pl.Series, style: NumberStyle) -> np.ndarray:
         rest = text.filter(unread)
         distinct = rest.unique()
         read = to_plain(distinct, style).cast(pl.Float64, strict=False)
+        if takes_either_mark and read.has_nulls():  # 8,5 can mean only one thing, wherever it comes
+            other = replace(style, decimal="," if style.decimal == "." else ".")
+            read = read.fill_null(to_plain(distinct, other).cast(pl.Float64, strict=False))
         if read.count():
             values[unread.to_numpy()] = rest.replace_strict(distinct, read).to_numpy()
     values[np.isinf(values)] = np.nan

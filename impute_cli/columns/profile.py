@@ -50,9 +50,9 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().replace("", None)
 
 
-def as_numbers(cells: pl.Series, style: NumberStyle) -> np.ndarray:
+def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str | None = None) -> np.ndarray:
     if cells.dtype == pl.String:
-        return parse(cells, style)
+        return parse(cells, style, takes_either_mark=delimiter not in (None, ","))
     if not cells.dtype.is_numeric():
         return np.full(len(cells), np.nan)
     if cells.dtype == pl.Float32:  # 0.1 as it was meant, not 0.10000000149
@@ -62,8 +62,10 @@ def as_numbers(cells: pl.Series, style: NumberStyle) -> np.ndarray:
     return values
 
 
-def profile_of(name: str, cells: pl.Series, quoted: np.ndarray, style: NumberStyle) -> Profile:
-    text, numbers = as_text(cells), as_numbers(cells, style)
+def profile_of(
+    name: str, cells: pl.Series, quoted: np.ndarray, style: NumberStyle, delimiter: str | None
+) -> Profile:
+    text, numbers = as_text(cells), as_numbers(cells, style, delimiter)
     is_typed = cells.dtype != pl.String
     # Distinct numbers, so that a column of mostly zeros or markers still shows its decimals.
     written = text.filter(~np.isnan(numbers)).unique(maintain_order=True)

@@ -9,7 +9,7 @@ import polars as pl
 
 from impute_cli.columns.column import Column, Numbers, Role
 from impute_cli.columns.holes import is_conventional, is_run_of_nines
-from impute_cli.columns.labels import coder
+from impute_cli.columns.labels import coder, is_true_or_false
 from impute_cli.columns.profile import USUAL_HOLES, as_text
 from impute_cli.columns.scaling import WILD_RANGES
 
@@ -31,7 +31,8 @@ class ColumnReader:
         self._code_of = coder(column.labels) if column.labels else None
         match = column.labels.match if column.labels else None
         # Among words the usual spellings may be meant; elsewhere they cannot be.
-        is_worded = match == "text" and column.role != Role.FLAG
+        is_worded = match in ("text", "truth") and column.role != Role.FLAG
+        is_worded &= not (column.labels and is_true_or_false(column.labels.names))
         self._takes_usual = column.holes.guess and not is_worded and column.role != Role.TEXT
         self.needs_numbers = bool(column.numbers or column.holes.markers or match == "number")
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from impute_cli.columns.column import Role
-from impute_cli.columns.names import words_of
+from impute_cli.columns.names import AMOUNT_WORD, words_of
 from impute_cli.columns.profile import USUAL_HOLES, Profile
 from impute_cli.limits import MAX_LABELS
 
@@ -89,7 +89,7 @@ def judge_numbers(profile: Profile, is_reading: np.ndarray, places: np.ndarray) 
         return Role.DATE, "dates written as 20120131"
     if {"date", "datum"}.intersection(words) and 20_000 < values.min() <= values.max() < 80_000:
         return Role.DATE, "a spreadsheet's day numbers"
-    if _is_named_identifier(words):
+    if _is_named_identifier(words) and not np.isin(values, (0, 1)).all():
         return Role.IDENTIFIER, "named like one"
     is_distinct = n_distinct >= max(0.95 * len(values), 3)
     is_key_name = not words or words[-1] in _KEY_WORDS or words in (["index"], ["idx"])
@@ -113,7 +113,9 @@ def judge_numbers(profile: Profile, is_reading: np.ndarray, places: np.ndarray) 
     if n_padded >= max(2, 0.2 * len(text)) or (n_padded and is_fixed and widths.max() == width):
         return Role.IDENTIFIER, "leading zeros"
     is_long = widths.min() == widths.max() and len(text[0]) >= 8 and len(values) >= 5
-    if (is_long and is_distinct) or np.median(values) > 2**53:
+    if (is_long and is_distinct and not any(map(AMOUNT_WORD.fullmatch, words))) or np.median(
+        values
+    ) > 2**53:
         return Role.IDENTIFIER, "long numbers of one width"
     return None
 
@@ -130,7 +132,9 @@ def judge_words(name: str, counts: Counter[str]) -> Verdict | None:
     if len(counts) == 1:
         return None
     n_spaces = np.average(spellings.str.count_matches(r"\s+").to_numpy(), weights=weights)
-    is_prose = n_spaces >= 6 or (spellings.str.len_chars() >= LONGEST_LABEL).any()
+    is_prose = (n_spaces >= 6 and len(counts) > 15) or (
+        spellings.str.len_chars() >= LONGEST_LABEL
+    ).any()
     if is_prose or _TEXT_WORDS.intersection(words[-1:]):
         return Role.TEXT, "free text"
     # The share of cells whose label comes once is the chance that a hole's label was never seen.
@@ -153,4 +157,8 @@ def is_compact_date(values: np.ndarray) -> bool:
 
 
 def _is_named_identifier(words: list[str]) -> bool:
-    return bool(_IDENTIFIER_WORDS.intersection(words[:1] + words[-1:]))
+    return (
+        bool(_IDENTIFIER_WORDS.intersection(words[-1:]))
+        or words[:1] == ["id"]
+        or words[-2:] in (["zip", "code"], ["phone", "number"])
+    )

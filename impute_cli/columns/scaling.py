@@ -7,16 +7,11 @@ import polars as pl
 
 from impute_cli.columns.column import Numbers
 from impute_cli.columns.holes import is_conventional, is_run_of_nines
-from impute_cli.columns.names import words_of
+from impute_cli.columns.names import AMOUNT_WORD, words_of
 from impute_cli.columns.number_text import find_precision
 from impute_cli.columns.profile import Profile
 
 WILD_RANGES = 4  # a reading is wild this many ranges beyond all the others
-_AMOUNT = re.compile(
-    r"count|n|num|number|qty|quantity|amount|price|cost|fare|fee|salary|wage|sales|revenue|age"
-    r"|weight|mass|length|width|area|volume|distance|duration|speed|rain|rainfall|precipitation"
-    r"|prcp|snow|visits|population|humidity|rh"
-)
 _SIGNED = re.compile(
     r"t|.*temp.*|t(min|max|avg|mean|air|soil)|dew.*|celsius|degc|c|balance|profit|net|change"
     r"|delta|diff|anomaly|level"
@@ -56,7 +51,7 @@ def find_numbers(profile: Profile, values: np.ndarray) -> Numbers:
     words = words_of(profile.name)
     is_skewed = center - np.median(tame) > 0.15 * scale and low < 0.25 * center
     has_zeros = (tame == 0).mean() > 0.02
-    is_amount = any(map(_AMOUNT.fullmatch, words)) or is_skewed or has_zeros
+    is_amount = any(map(AMOUNT_WORD.fullmatch, words)) or is_skewed or has_zeros
     return Numbers(
         center,
         scale,

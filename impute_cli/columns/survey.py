@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from impute_cli.columns.column import Column, Holes, Labels, Role, Schema
 from impute_cli.columns.holes import Stated, find_markers, label_holes, number_holes
-from impute_cli.columns.labels import find_labels, truth_of
+from impute_cli.columns.labels import find_labels, is_true_or_false, truth_of
 from impute_cli.columns.profile import USUAL_HOLES, Profile
 from impute_cli.columns.roles import holds_numbers, judge_numbers, judge_words
 from impute_cli.columns.scaling import find_numbers
@@ -74,7 +74,15 @@ def _survey_numbers(
         return replace(column, reason="no value at the fit")
     column = replace(column, n_readings=len(values))
     distinct = np.unique(values)
-    if column.name in choices.categorical or _is_numbered_classes(column.name, distinct, choices):
+    is_two_digit_code = (
+        profile.text.filter(is_reading).str.contains(r"^\d\d$").all() and distinct[0] < 10
+    )
+    is_two_digit_code &= 1 < len(distinct) <= len(values) / 2
+    if (
+        column.name in choices.categorical
+        or is_two_digit_code
+        or _is_numbered_classes(column.name, distinct, choices)
+    ):
         labels = _numbers_as_labels(profile, is_reading)
         return replace(column, role=Role.CATEGORY, reason="taken as labels", labels=labels)
     is_asked_for = (
@@ -98,13 +106,8 @@ def _survey_words(column: Column, profile: Profile, choices: Choices) -> Column:
     words = profile.text.filter(~is_hole).drop_nulls().rename("word")
     counts = Counter(dict(words.value_counts().sort("word").iter_rows()))
     answers = Counter({word: n for word, n in counts.items() if not USUAL_HOLES.fullmatch(word)})
-    if (
-        column.holes.guess
-        and len(answers) < 9
-        and answers
-        and find_labels(answers).match == "truth"
-    ):
-        counts = answers  # beside true and false, NA is no third answer
+    if column.holes.guess and answers and is_true_or_false(answers):
+        counts = answers
     if not counts:
         return replace(column, reason="no value at the fit")
     column = replace(column, n_readings=counts.total())
@@ -113,11 +116,15 @@ def _survey_words(column: Column, profile: Profile, choices: Choices) -> Column:
         or column.name in choices.categorical
         or column.name == choices.target
     )
-    if not is_asked_for and (verdict := judge_words(column.name, counts)):
-        return replace(column, role=verdict[0], reason=verdict[1])
     labels = find_labels(counts)
+    if (
+        not is_asked_for
+        and labels.match != "truth"
+        and (verdict := judge_words(column.name, counts))
+    ):
+        return replace(column, role=verdict[0], reason=verdict[1])
     if len(labels.names) == 1:
-        if profile.is_typed or truth_of(labels.names[0]):
+        if profile.is_typed or all(map(truth_of, counts)):
             labels = Labels("truth", labels.names)
         role = Role.CONSTANT if column.name in choices.columns else Role.FLAG
         return replace(column, role=role, reason=f"only {labels.names[0][:30]!r}", labels=labels)

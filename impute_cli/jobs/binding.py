@@ -126,7 +126,11 @@ class Binding:
 
     def read_column(self, batch: Batch, position: int) -> Reading:
         reader, cells = self._readers[position], batch.cells(position)
-        numbers = as_numbers(cells, self.styles[position]) if reader.needs_numbers else None
+        numbers = (
+            as_numbers(cells, self.styles[position], self.table.delimiter)
+            if reader.needs_numbers
+            else None
+        )
         return reader.read(cells, numbers, partial(batch.quoted, position))
 
     def read(self, batch: Batch, first_row: int) -> Work:

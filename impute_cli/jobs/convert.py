@@ -9,14 +9,15 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.column import Column, NumberStyle, Role
 from impute_cli.columns.number_text import to_plain
 from impute_cli.columns.profile import USUAL_HOLES
-from impute_cli.errors import ImputeError
+from impute_cli.errors import ImputeError, count
 from impute_cli.jobs.binding import Binding
 from impute_cli.tables.arrow import ArrowBatch
 from impute_cli.tables.base import Batch, Patch, Writer
 from impute_cli.tables.parquet import ParquetTable, ParquetWriter
+from impute_cli.tables.text import TextTable
 
 _TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()]
 
@@ -56,7 +57,23 @@ def _written_out(name: str, column: pa.ChunkedArray) -> pl.Series:
         ) from None
 
 
-class _ToText:
+class _Conversion(Writer):
+    _binding: Binding
+
+    def warnings(self) -> list[str]:
+        table = self._binding.table
+        n_lines = table.other_lines.total() if isinstance(table, TextTable) else 0
+        return [
+            f"A conversion carries rows only, so {count(n_lines, 'other line')} did not go out."
+        ] * bool(n_lines)
+
+    def _refuse_losing_rows(self) -> None:
+        table = self._binding.table
+        if isinstance(table, TextTable) and table.other_lines["ragged"]:
+            raise ImputeError(f"{table.name} has ragged rows, which only its own format can keep.")
+
+
+class _ToText(_Conversion):
     def __init__(self, binding: Binding, sink: BinaryIO, delimiter: str) -> None:
         self._binding, self._sink, self._delimiter = binding, sink, delimiter
         self._has_begun = False
@@ -72,11 +89,12 @@ class _ToText:
         self._has_begun = True
 
     def finish(self) -> None:
+        self._refuse_losing_rows()
         if not self._has_begun:
             self.write(pl.DataFrame(schema=self._binding.table.names))
 
 
-class _TextToParquet:
+class _TextToParquet(_Conversion):
     """A column gets the first type that holds all its cells, so the rows wait on disk till the end."""
 
     def __init__(self, binding: Binding, sink: BinaryIO, spool: BinaryIO) -> None:
@@ -97,6 +115,7 @@ class _TextToParquet:
         self._fits = self._fits & prepared[1]
 
     def finish(self) -> None:
+        self._refuse_losing_rows()
         if not self._sizes:
             self.write(self.prepare(self._binding.table.head.split(0)[0], Patch()))
         kinds = [_TYPES[first] for first in self._fits.argmax(axis=1)]
@@ -112,24 +131,35 @@ class _TextToParquet:
         """The cells in this type, or None if that would lose something."""
         if kind == pl.String:
             return cells
-        column = self._binding.columns[position] if position < len(self._binding.columns) else None
-        if column and column.labels and column.labels.match == "text":
+        is_added = position >= len(self._binding.columns)
+        column = Column("", Role.TEXT, "") if is_added else self._binding.columns[position]
+        if column.labels and column.labels.match == "text":
             return None
-        if column and column.numbers and column.numbers.precision.min_decimals and kind == pl.Int64:
+        if column.numbers and column.numbers.precision.min_decimals and kind == pl.Int64:
             return None
-        style = self._binding.styles[position] if column else NumberStyle()
         text = cells.str.strip_chars()
-        text = text.set(text.str.contains(f"(?i)^({USUAL_HOLES.pattern})?$").fill_null(False), None)
+        is_hole = (text == "") | text.is_in(column.holes.spellings) & ~text.str.contains("[0-9]")
+        if column.holes.guess and column.role != Role.EXCLUDED:
+            is_hole |= text.str.contains(f"(?i)^({USUAL_HOLES.pattern})$")
+        text = text.set(is_hole.fill_null(False), None)
         if kind == pl.Boolean:
             typed = text.str.to_lowercase().replace_strict(
                 {"true": True, "false": False}, default=None
             )
         else:
-            is_plain = style.decimal == "." and not style.group
-            plain = text if is_plain else to_plain(text, NumberStyle(style.decimal))
-            # Leading zeros and integers past a float's 53 bits belong to identifiers.
-            losses = r"^[-+]?0\d+$" + ("" if kind == pl.Int64 else r"|^[-+]?\d{16,}$")
-            if not (column and column.numbers) and plain.str.contains(losses).any():
-                return None
+            style = (
+                NumberStyle(self._binding.decimal) if is_added else self._binding.styles[position]
+            )
+            plain = text if style == NumberStyle() else to_plain(text, NumberStyle(style.decimal))
             typed = plain.cast(kind, strict=False)
+            if _changes(column, text, plain, typed):
+                return None
         return typed if typed.null_count() == text.null_count() else None
+
+
+def _changes(column: Column, text: pl.Series, plain: pl.Series, numbers: pl.Series) -> bool:
+    """Whether making numbers of the cells would drop a digit, or anything of a code's spelling."""
+    if column.role == Role.IDENTIFIER:
+        return bool((numbers.cast(pl.String) != text).any())
+    is_too_long = numbers.dtype == pl.Float64 and plain.str.contains(r"^[-+]?\d{16,}$").any()
+    return is_too_long or (not column.numbers and plain.str.contains(r"^(\+|-?0)\d+$").any())

@@ -112,6 +112,7 @@ def rewrite(
     outcome = filler.outcome()
     outcome.notes += fitted.notes
     outcome.output = output.name
+    outcome.warnings += writer.warnings() if writer else []
     return outcome
 
 

@@ -104,7 +104,7 @@ class Sample:
         ):
             if style is None:
                 raise ambiguity(part.table_name, name, cells, part.lines)
-            profiles.append(profile_of(name, cells, quoted, style))
+            profiles.append(profile_of(name, cells, quoted, style, part.delimiter))
         return profiles
 
 

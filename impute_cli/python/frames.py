@@ -12,7 +12,7 @@ from impute_cli.errors import UsageError
 from impute_cli.jobs.binding import Binding
 from impute_cli.jobs.output import check_names_are_free
 from impute_cli.tables.arrow import ArrowBatch, ArrowTable
-from impute_cli.tables.base import Patch, nameless
+from impute_cli.tables.base import Patch, Writer, nameless
 
 
 def is_pandas(table: Any) -> bool:
@@ -39,7 +39,7 @@ def to_source(table: Any) -> ArrowTable:
     return source
 
 
-class MemoryOutput:
+class MemoryOutput(Writer):
     """Gathers the patched batches, and which cells were filled."""
 
     name, is_stream = "memory", False

@@ -115,6 +115,10 @@ def _to_series(column: pa.ChunkedArray) -> pl.Series:
         return _to_series(column.cast(pa.float64()))
     if pa.types.is_null(kind):
         return pl.Series([None] * len(column), dtype=pl.String)
+    if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+        return _to_series(
+            column.cast(pa.timestamp(kind.unit, "UTC"))
+        )  # polars takes only named zones
     simple = (pa.types.is_primitive, pa.types.is_decimal, _is_string)
     if any(is_kind(kind) for is_kind in simple) and not pa.types.is_interval(kind):
         return pl.Series(column)

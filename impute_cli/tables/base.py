@@ -89,6 +89,9 @@ class Writer(Protocol):
 
     def finish(self) -> None: ...
 
+    def warnings(self) -> list[str]:
+        return []
+
 
 def numbered(batches: Iterable[Batch], first_row: int = 0) -> Iterator[tuple[Batch, int]]:
     """Each batch with the number of rows before it."""

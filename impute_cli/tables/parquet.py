@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from impute_cli.errors import ImputeError
 from impute_cli.options import ReadOptions
 from impute_cli.tables.arrow import HEAD_ROWS, ArrowBatch, rows_per_batch
-from impute_cli.tables.base import Patch, Table, check_width, unique_names
+from impute_cli.tables.base import Patch, Table, Writer, check_width, unique_names
 
 _ARROW_SCHEMA = b"ARROW:schema"
 _ROW_GROUP_BYTES = 32 << 20
@@ -71,7 +71,7 @@ class ParquetTable(Table):
             raise ImputeError(f"{self.name} is cut off or damaged Parquet: {reason}") from None
 
 
-class ParquetWriter:
+class ParquetWriter(Writer):
     """Writes Arrow tables as row groups; with `like`, in the manner of that file."""
 
     def __init__(self, sink: BinaryIO, like: ParquetTable | None = None) -> None:

@@ -13,14 +13,13 @@ from impute_cli.options import ReadOptions
 from impute_cli.tables.base import Table
 from impute_cli.tables.dialect import find_dialect, is_comment, names_of, sniff_delimiter
 from impute_cli.tables.encoding import BOM, Transcoder
+from impute_cli.tables.footer import Footer
 from impute_cli.tables.scan import Records, scan
 from impute_cli.tables.stream import ByteStream
 from impute_cli.tables.text_batch import TextBatch
 
 _HEAD_BYTES = 1 << 18
 _HEAD_RECORDS = 1_000
-_MAX_FOOTER_LINES = 30
-_TOTALS = re.compile(rb'[\s",;|]*((grand |sub)?totals?|sum|summe|gesamt)[\s":]*[,;\t|]', re.I)
 
 
 class TextTable(Table):
@@ -29,7 +28,7 @@ class TextTable(Table):
         self.transcoder = Transcoder(self.name, options.encoding)
         self._stream, self._options = stream, options
         self._pending, self._at_end, self._line = b"", False, 1
-        self._passed: Counter[str] = Counter()
+        self.other_lines: Counter[str] = Counter()
         self._first_passed: dict[str, int] = {}
 
         skipped = self._skip_top()
@@ -47,14 +46,12 @@ class TextTable(Table):
         self.top = skipped + head[:rows_start]
         self.header_ends = [len(skipped) + records.end_of(record) for record in top]
         self._header_lines = {records.raw(record) for record in top}
-        self._totals_are_labels = sum(
-            bool(_TOTALS.match(records.raw(record))) for record in range(first_row, len(records))
-        ) > 1  # fmt: skip
         self._line += int(records.lines[first_row])
         self._n_top_lines = self._line - 1
         self._pending = self._pending[rows_start:]
 
         rows = scan(head[rows_start:], self.dialect.delimiter, True)
+        self._footer = Footer(rows)
         self.head = self._batch(rows, self._sort_records(rows)[0], len(rows))
 
     def batches(self) -> Iterator[TextBatch]:
@@ -92,11 +89,11 @@ class TextTable(Table):
                 "The first row looks like data, so it is no header; --header makes it one."
             )
         if self._n_top_lines > self.has_header:
-            notes.append(f"Rows begin at line {self._n_top_lines + 1}; the lines above are kept.")
-        return notes + self._passed_lines("comment", "repeated header", "totals")
+            notes.append(f"Rows begin at line {self._n_top_lines + 1}.")
+        return notes + self._lines_of_kind("comment", "repeated header", "totals")
 
     def warnings(self) -> list[str]:
-        return self._passed_lines("ragged", "footer")  # either may be a row that was cut short
+        return self._lines_of_kind("ragged", "footer")  # either may be a row that was cut short
 
     def share_read(self) -> float:
         return self._stream.share_read()
@@ -104,10 +101,10 @@ class TextTable(Table):
     def is_slow(self) -> bool:
         return self._stream.is_slow
 
-    def _passed_lines(self, *kinds: str) -> list[str]:
+    def _lines_of_kind(self, *kinds: str) -> list[str]:
         return [
-            f"Kept {count(n, kind + ' line')} unchanged, from line {self._first_passed[kind]:,}."
-            for kind, n in self._passed.items()
+            f"Did not read {count(n, kind + ' line')} as rows, from line {self._first_passed[kind]:,}."
+            for kind, n in self.other_lines.items()
             if kind in kinds
         ]
 
@@ -193,7 +190,9 @@ class TextTable(Table):
             raw = records.raw(record)
             if raw.removeprefix(BOM) in self._header_lines:
                 others[record] = "repeated header"
-            elif is_comment(raw, fits[record]):
+            elif is_comment(raw, fits[record]) and (
+                self.dialect.starts_with_a_number or not fits[record]
+            ):
                 others[record] = "comment"
             elif not fits[record]:
                 is_blank = not raw.strip(b" \t\0\x1a" + self.dialect.delimiter.encode())
@@ -203,20 +202,11 @@ class TextTable(Table):
 
     def _settle(self, records: Records, is_row: np.ndarray, others: dict[int, str]) -> int:
         """How many records can go out now: what may prove to be a footer waits for the end."""
-        rows = np.flatnonzero(is_row)
-        tail = int(rows[-1]) + 1 if len(rows) else 0
-        if tail and not self._totals_are_labels and _TOTALS.match(records.raw(tail - 1)):
-            tail -= 1
-        if len(records) - tail > _MAX_FOOTER_LINES:
-            tail = len(records)
-        n_settled = len(records) if self._at_end else tail
-        is_set_apart = False
-        for record in range(tail, n_settled):
-            kind = others.get(record, "totals")
-            is_set_apart |= kind in ("blank", "totals")
-            is_note = kind == "ragged" and (is_set_apart or records.widths[record] == 1)
-            others[record] = "footer" if is_note else kind
-            is_row[record] = False
+        n_settled = self._footer.earliest_start(records, is_row)
+        if self._at_end:
+            others |= self._footer.kinds(records, others, n_settled)
+            is_row[list(others)] = False
+            n_settled = len(records)
         for record, kind in others.items():
             if record < n_settled and kind != "blank":
                 self._pass_through(kind, self._line + int(records.lines[record]), records, record)
@@ -230,7 +220,7 @@ class TextTable(Table):
                 f" {self.dialect.width:,}. Mend the line, or copy such lines through unfilled"
                 " with --keep-ragged."
             )
-        self._passed[kind] += 1
+        self.other_lines[kind] += 1
         self._first_passed.setdefault(kind, line)
 
     def _batch(self, records: Records, is_row: np.ndarray, n_records: int) -> TextBatch:

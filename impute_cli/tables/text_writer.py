@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from impute_cli.tables.base import Patch
+from impute_cli.tables.base import Patch, Writer
 from impute_cli.tables.splice import enquote, splice
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_batch import TextBatch
@@ -32,7 +32,7 @@ class _Look:
         return texts
 
 
-class TextWriter:
+class TextWriter(Writer):
     def __init__(self, table: TextTable, sink: BinaryIO, added_names: Sequence[str]) -> None:
         self._table, self._sink = table, sink
         self._delimiter = table.dialect.delimiter

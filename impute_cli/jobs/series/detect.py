@@ -131,7 +131,7 @@ class _Search:
         hours = [
             c.name
             for c in columns
-            if c.numbers and words_of(c.name) in (["hour"], ["time"], ["hr"])
+            if c.is_filled and words_of(c.name) in (["hour"], ["time"], ["hr"])
         ]
         days = [name for name in dates if name not in times]
         bare = [column.name for column in columns if self._is_bare_clock(column)]

@@ -1,5 +1,6 @@
 """mDAE for a series: the same network, reading each row's neighbours in time."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -94,18 +95,22 @@ class SeriesMdae(Model[SeriesSettings]):
             stretch: np.ndarray, keys: np.ndarray, wall: np.ndarray, own: np.ndarray
         ) -> np.ndarray:
             frame = Frame.of(keys, wall, rhythm)
-            guesses, facts = self._context.describe(
+            described = self._context.describe(
                 np.nan_to_num(stretch), ~np.isnan(stretch), frame, own
             )
-            return np.hstack([guesses.reshape(len(own), _N_GUESSES * self.layout.n_numbers), facts])
+            return np.hstack(
+                [part.reshape(len(own), math.prod(part.shape[1:])) for part in described]
+            )
 
         return with_context(values, timeline, rows, rhythm, context_of)
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        features, guesses = self._unpack(inputs)
+        features, context = self._unpack(inputs)
+        guesses = to_device(context.guesses, self._device)
         numbers, logits = bend_the_line(self._network, trunk(self._network, features), guesses)
         z, n = to_numpy(with_probabilities(self.layout, numbers, logits)), self.layout.n_numbers
-        z[:, :n] = blended(self.weights["blend"], [z[:, :n], to_numpy(guesses[:, 0])])
+        bent = z[:, :n].clip(context.limits[:, 0], context.limits[:, 1])
+        z[:, :n] = blended(self.weights["blend"], [bent, context.guesses[:, 0]])
         return z
 
     def quantiles(self, inputs: np.ndarray) -> np.ndarray:
@@ -113,12 +118,15 @@ class SeriesMdae(Model[SeriesSettings]):
             error_quantiles(self._network, trunk(self._network, self._unpack(inputs)[0]))
         )
 
-    def _unpack(self, inputs: np.ndarray) -> tuple[Array, Array]:
+    def _unpack(self, inputs: np.ndarray) -> tuple[Array, Context]:
         p, n = self.layout.n_columns, self.layout.n_numbers
-        values, guesses, facts = np.split(inputs, [p, p + _N_GUESSES * n], axis=1)
-        context = Context(guesses.reshape(len(inputs), _N_GUESSES, n), facts)
-        features = self._context.features(context, ~np.isnan(values))
-        return to_device(features, self._device), to_device(context.guesses, self._device)
+        values, guesses, facts, limits = np.split(
+            inputs, [p, p + _N_GUESSES * n, inputs.shape[1] - 2 * n], axis=1
+        )
+        context = Context(
+            guesses.reshape(len(inputs), _N_GUESSES, n), facts, limits.reshape(len(inputs), 2, n)
+        )
+        return to_device(self._context.features(context, ~np.isnan(values)), self._device), context
 
     def _train(self, task: Task, weights: Weights, is_resumed: bool) -> None:
         from impute_cli.models.mdae.series_training import train_on_series

@@ -18,13 +18,17 @@ from impute_cli.models.parts.normal import Normal, fit_normal
 
 _FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
 _MOST_PHASES = 336
+_MOST_SIZES, _DOUBT = 6, 0.002
 _LAG_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
+# A channel that is still this season gets no storm from the season of the fit.
+_MOST_SWINGS, _FEWEST_READINGS, _FAR = 4, 12, 1e6
 BEND_PRIOR = (0.5, 0.1, 0.1, 0.0, 0.7, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Context(NamedTuple):
     guesses: Array  # (rows, 1 + bends, n_numbers): the straight line, then each bend
     facts: Array  # (rows, d)
+    limits: Array  # (rows, 2, n_numbers) that the nearby readings set on a fill
 
 
 @dataclass(frozen=True)
@@ -82,15 +86,15 @@ def _n_phases(rhythm: Rhythm) -> int:
     return min(rhythm.cycles[1] // rhythm.step, _MOST_PHASES) if rhythm.is_calendar else 1
 
 
-def _window_means(signal: Array, weight: Array, windows: list[tuple[Array, Array]]) -> list[Array]:
-    """Means of the known cells; 0 where a window has none."""
-    xp = namespace(signal)
+def _window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The mean of the known cells, 0 where there are none, and their number."""
+    xp, n = namespace(signal), signal.shape[1]
     both = xp.concat(
         [cast(signal * weight * _FIXED_POINT, xp.int64), cast(weight, xp.int64)], axis=1
     )
-    sums, n = xp.concat([both[:1] * 0, both.cumsum(0)]), signal.shape[1]
-    inside = [cast(sums[stop] - sums[start], xp.float32) for start, stop in windows]
-    return [total[:, :n] / (total[:, n:].clip(1, None) * _FIXED_POINT) for total in inside]
+    sums = xp.concat([both[:1] * 0, both.cumsum(0)])
+    inside = cast(sums[window[1]] - sums[window[0]], xp.float32)
+    return inside[:, :n] / (inside[:, n:].clip(1, None) * _FIXED_POINT), inside[:, n:]
 
 
 class _Signals:
@@ -103,12 +107,13 @@ class _Signals:
         known = cast(is_known, xp.float32)
         every_row = xp.arange(len(x), device=x.device)
         self.near = Edges.find(nearest, frame.keys, every_row, rhythm.near, rhythm.step)
-        short_level, self.level = _window_means(x, known, frame.windows)
+        short_level, self.level = (_window_mean(x, known, window)[0] for window in frame.windows)
         self.daily = self._average((x - short_level) * known, known, frame.lags)
         self.weekly = self._average((x - self.level) * known, known, frame.long_lags, self.daily)
         self.rest = self.bridged(x - self.daily, self.level)
+        self.swing, self.n_readings = _window_mean(abs(x - self.level), known, frame.windows[1])
         has_line = known * self.near.exist
-        (self.roughness,) = _window_means(abs(x - self.near.across(x)), has_line, frame.windows[1:])
+        self.roughness, _ = _window_mean(abs(x - self.near.across(x)), has_line, frame.windows[1])
 
     def bridged(self, signal: Array, otherwise: Array) -> Array:
         xp = namespace(signal)
@@ -146,8 +151,13 @@ def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
         np.sqrt(np.nansum(changes**2, axis=0) / np.maximum((~np.isnan(changes)).sum(axis=0), 1))
         + 1e-3
     )
+    # A channel that seldom moves, such as rain, shows too few events to be trusted about the others.
+    size = np.maximum(size, np.nanmax(np.abs(changes), axis=0, initial=0) / _MOST_SIZES)
     together = fit_normal(
-        np.vstack([changes / size, size * 0]).astype(np.float32), task.run.rng("changes"), 8, 1.0
+        np.vstack([changes / size, size * 0]).astype(np.float32),
+        task.run.rng("changes"),
+        8,
+        1.0 + _DOUBT * len(changes) / max(layout.n_numbers, 1),
     )
     low, high = np.nanmin(numbers, axis=0, initial=0), np.nanmax(numbers, axis=0, initial=0)
     arrays = {"profile": profile, "size": size, "range": np.array([low, high])}
@@ -164,6 +174,8 @@ class TimeContext:
         self._profile, self._size, self._range = (
             to_device(weights[k], device) for k in ("profile", "size", "range")
         )
+        low, high = self._range
+        self._heard_range = 3 * low - 2 * high, 3 * high - 2 * low
         # In float64, so that the number of rows in a product cannot show in float32.
         precise = {k: v.astype(np.float64) for k, v in under_prefix("changes", weights).items()}
         self._changes = Normal.load(precise, device)
@@ -216,7 +228,14 @@ class TimeContext:
             frame.clock[rows],
             *self._labels(values, is_known, edges, rows),
         ]
-        return Context(xp.stack([line, *bends], 1), xp.concat(facts, axis=1))
+        slack = _MOST_SWINGS * signals.swing[rows] + _FAR * (
+            signals.n_readings[rows] < _FEWEST_READINGS
+        )
+        limits = (
+            xp.minimum(line, signals.level[rows]) - slack,
+            xp.maximum(line, signals.level[rows]) + slack,
+        )
+        return Context(xp.stack([line, *bends], 1), xp.concat(facts, axis=1), xp.stack(limits, 1))
 
     def features(self, context: Context, is_known: Array) -> Array:
         """The network's input: the facts, and the bends of the channels that are down."""
@@ -226,7 +245,7 @@ class TimeContext:
 
     def _from_others(self, signal: Array) -> Array:
         """Each channel as the others predict it, by the regression between their changes."""
-        scaled = cast(signal / self._size, namespace(signal).float64)
+        scaled = cast(signal.clip(*self._heard_range) / self._size, namespace(signal).float64)
         predicted = (
             scaled - self._changes.times_precision(scaled) / self._changes.precision_diagonal
         )
