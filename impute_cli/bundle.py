@@ -47,6 +47,7 @@ class SeriesSpec(msgspec.Struct, frozen=True):
     rhythm: Rhythm
     lookahead: int  # milliseconds
     longest_scored: int  # rows in the longest outage that the held-out error covers
+    spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -160,6 +160,21 @@ def test_max_error_tells_cron_when_a_bundle_has_gone_stale(homes_bundle):
     assert "above --max-error" in cli(*check, "changed.csv", status=4).messages
 
 
+def test_labels_that_a_bundle_never_saw_count_as_wrong(homes_bundle):
+    pl.read_csv(HOMES).with_columns(pl.col("district") + " II").write_csv("renamed.csv")
+    figures = cli("evaluate", "renamed.csv", "-b", homes_bundle, "--json").json
+    assert (
+        figures["results"][0]["columns"]["district"]["error_rate"] == 1
+        and "'district'" in figures["warnings"][0]
+    )
+
+
+def test_a_file_too_small_to_score_is_still_filled_and_reported(homes_bundle):
+    header = HOMES.read_bytes().splitlines(keepends=True)[0]
+    assert cli("impute", "-b", homes_bundle, "--report", "report.html", stdin=header).data == header
+    assert "Too few cells" in Path("report.html").read_text()
+
+
 def test_a_series_is_scored_on_blocks_beside_its_own_baselines(greenhouse_bundle):
     figures = cli("evaluate", SAMPLES / "greenhouse.csv", "-b", greenhouse_bundle, "--json").json
     assert figures["pattern"] == "blocks" and figures["winner"] == "bundle"

@@ -71,6 +71,24 @@ def test_resume_does_only_what_is_out_of_date(homes_bundle):
     assert done == ["raw/a/day0.csv", "raw/b/day1.csv"]
 
 
+def test_resume_does_not_pass_a_file_that_failed_strict(homes_bundle):
+    make_files(2)
+    for _ in range(2):
+        cli(
+            "impute",
+            "raw",
+            "-b",
+            homes_bundle,
+            "-o",
+            "clean",
+            "--max-uncertainty",
+            0.1,
+            "--strict",
+            "--resume",
+            status=3,
+        )
+
+
 def test_partition_keys_count_as_columns():
     truth = related(600).select("u", "kind").sort("kind")
     holes = with_holes(truth, columns=["u"])

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
@@ -21,7 +22,11 @@ def test_importing_is_light_and_pandas_is_optional():
     code = """
 import sys, impute_cli
 assert not {"numpy", "polars", "torch", "sklearn"} & set(sys.modules)
-sys.modules["pandas"] = None
+class WithoutPandas:
+    def find_spec(self, name, path, target=None):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, WithoutPandas())
 import numpy
 assert impute_cli.Imputer("mean").fit_transform(numpy.array([[1.5, 2], [numpy.nan, 4], [2.5, 1]]))[1, 0] == 2
 """
@@ -68,6 +73,23 @@ def test_each_kind_of_table_comes_back_as_it_came():
         np.where(np.isnan(array), np.nan, done), array, equal_nan=True
     )
     assert np.isnan(done).sum() == 3 * np.isnan(array).all(axis=1).sum()
+
+
+def test_less_usual_inputs():
+    frame = HOLES.to_pandas()
+    frame = frame.assign(band=pd.cut(frame["u"], 3), unused=pd.Categorical([None] * 200, ["a"]))
+    result = impute_cli.Imputer("gaussian", random_state=np.random.RandomState(0)).fit_transform(
+        frame
+    )
+    assert result["band"].dtype == frame["band"].dtype and not result.isna().any(axis=None)
+    arrow = impute_cli.Imputer("mean").fit_transform(HOLES.to_arrow())
+    assert arrow.schema == HOLES.to_arrow().schema and not any(
+        column.null_count for column in arrow.columns
+    )
+    with pytest.warns(UserWarning, match="feature names"):
+        assert impute_cli.Imputer("mean").fit(frame[["u", "v"]].to_numpy()).transform(
+            frame[["u", "v"]]
+        ).shape == (200, 2)
 
 
 def test_a_datetime_index_is_a_clock():

@@ -71,6 +71,11 @@ def test_a_table_stays_a_table(table):
         [STAMPS.dt.strftime("%Y-%m-%dT%H:%M:%SZ")],
         [STAMPS.dt.strftime("%Y-%m-%dT%H:%M:%S.000+05:30")],
         [STAMPS.dt.epoch("s")],
+        [STAMPS.dt.epoch("ns")],
+        [STAMPS.dt.strftime("%Y-%m-%dT%H")],
+        [STAMPS.dt.strftime("%Y%m%d%H")],
+        [STAMPS.dt.strftime("%H:%M")],
+        [getattr(STAMPS.dt, part)().alias(part) for part in ("year", "month", "day", "hour")],
         [STAMPS.dt.epoch("ms").alias("stamp")],
         [STAMPS.dt.strftime("%Y%m%d%H%M")],
         [STAMPS.dt.strftime("%m/%d/%y %I:%M:%S %p")],
@@ -93,6 +98,26 @@ def test_times_as_loggers_write_them(clock):
     assert (
         restored[clock[-1].name].cast(pl.String)[103:107].equals(clock[-1].cast(pl.String)[103:107])
     )
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S CET", "%Y-%m-%d %H:%M:%S,250"])
+def test_zone_names_and_decimal_commas_in_a_time(form):
+    assert line(HOLES.with_columns(time=STAMPS.dt.strftime(form))).outcome.series["step"] == "1h"
+
+
+def test_months_are_read_as_months_and_days_keep_their_midnight():
+    months = pl.DataFrame(
+        {"month": [199001 + i // 12 * 100 + i % 12 for i in range(60)], "x": np.arange(60) * 0.5}
+    )
+    assert line(without(months, x=[11])).frame["x"][11] == 5.5
+    days = pl.datetime_range(
+        datetime(2024, 10, 1), datetime(2024, 11, 30), "1d", time_zone="Europe/Oslo", eager=True
+    )
+    table = pl.DataFrame({"day": days, "x": np.arange(61) * 0.5})
+    table[[*range(25), *range(29, 61)]].write_parquet("in.parquet")
+    assert pl.read_parquet(cli("impute", "in.parquet", "-m", "interpolate", "--insert-rows").data)[
+        "day"
+    ].equals(days)
 
 
 def test_parquet_timestamps_are_a_clock():
@@ -163,6 +188,26 @@ def test_stations_that_cannot_be_told_apart_are_named_and_never_mixed():
     assert result.outcome.series is None and "--by" in result.remarks
     with pytest.raises(ImputeError, match="several stations"):
         filled(table, bundle_of())
+
+
+def test_stations_that_log_seconds_apart_are_not_mixed_either():
+    late = pl.duration(seconds=7 * (pl.col("site") == "south").cast(pl.Int64))
+    truth = stations().with_columns(pl.col("time").str.to_datetime() + late).sort("time")
+    holes = without(truth, temp=[300], site=range(0, 1_200, 70))
+    assert abs(line(holes).frame["temp"][300] - truth["temp"][300]) < 1
+    with pytest.raises(ImputeError, match="--by"):
+        line(holes, exclude="site")
+    one_station = fitted(truth.filter(site="north"), "interpolate")
+    assert abs(filled(holes, one_station).frame["temp"][300] - truth["temp"][300]) < 1
+
+
+def test_a_quiet_channel_gets_no_storm_from_the_season_of_the_fit():
+    showers = (np.random.default_rng(0).random(1_500) < 0.3) * (
+        60 - hourly(1_500)["rh"]
+    ).abs().round(1).to_numpy()
+    bundle = fitted(hourly(1_500).with_columns(rain=showers), "mdae", effort="fast")
+    dry = without(TRUTH.with_columns(rain=0.0), rain=range(300, 330))
+    assert filled(dry, bundle).frame["rain"].max() == 0
 
 
 def test_a_short_or_dead_station_does_not_stop_the_others():

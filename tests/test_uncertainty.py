@@ -52,6 +52,10 @@ def test_added_columns_depend_on_the_bundle_alone():
     observed = result.filter(~pl.col("u_imputed"), ~pl.col("kind_imputed"))
     assert observed["u_lower"].equals(observed["u"]) and observed["u_upper"].equals(observed["u"])
     assert (observed["kind_probability"] == 1).all()
+    assert (
+        pl.read_parquet(filled(TRUTH[:0], bundle, "parquet", **options).data).columns
+        == result.columns
+    )
     with pytest.raises(ImputeError, match="already has 'u_lower'"):
         filled(HOLES.with_columns(u_lower=1), bundle, **options)
 

@@ -106,7 +106,7 @@ def command(
                 format_name,
                 bundle,
                 options,
-                Spread(jobs, scheduler, newer_than),
+                Spread(jobs, scheduler, newer_than, strict),
                 progress,
             )
         summary.show_many(results, time.perf_counter() - started, quiet, as_json)

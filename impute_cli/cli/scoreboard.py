@@ -47,5 +47,7 @@ def show(figures: dict[str, Any], is_quiet: bool) -> None:
         if figures["next"]:
             terminal.say(out, f"Next: {figures['next']}", "bold")
     terminal.say_remarks(
-        terminal.console(sys.stderr), [] if is_quiet else figures["notes"], failures
+        terminal.console(sys.stderr),
+        [] if is_quiet else figures["notes"],
+        failures + figures["warnings"],
     )

@@ -90,8 +90,6 @@ class _ToText(_Conversion):
 
     def finish(self) -> None:
         self._refuse_losing_rows()
-        if not self._has_begun:
-            self.write(pl.DataFrame(schema=self._binding.table.names))
 
 
 class _TextToParquet(_Conversion):
@@ -116,8 +114,6 @@ class _TextToParquet(_Conversion):
 
     def finish(self) -> None:
         self._refuse_losing_rows()
-        if not self._sizes:
-            self.write(self.prepare(self._binding.table.head.split(0)[0], Patch()))
         kinds = [_TYPES[first] for first in self._fits.argmax(axis=1)]
         writer = ParquetWriter(self._sink)
         self._spool.seek(0)

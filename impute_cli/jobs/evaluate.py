@@ -1,6 +1,7 @@
 """Compare models on a table: hide known cells, fit on the rest, and score the hidden ones."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Column
-from impute_cli.errors import ImputeError, UsageError, explain
+from impute_cli.errors import ImputeError, UsageError, explain, listing
 from impute_cli.jobs.binding import match_columns
 from impute_cli.jobs.evaluation.fills import Fills, fills_of
 from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Candidate, Plan, candidates
@@ -132,8 +133,15 @@ def evaluate(
         "within_noise": is_noise,
         "no_better_than_mean": unbeaten_columns(results, BASELINE),
         "notes": base.sample.notes + base.notes,
+        "warnings": list(_unseen_labels(base)),
     }
     return Evaluation(figures, base, first_trial, first)
+
+
+def _unseen_labels(prepared: Prepared) -> Iterator[str]:
+    for column in prepared.schema.columns:
+        if column.labels and (reading := prepared.readings.get(column.name)) and reading.odd:
+            yield f"{column.name!r} has labels that the fit never saw, which count as wrong: {listing(reading.odd, 3)}."
 
 
 def _sample(source: Source, options: Options, is_series: bool, progress: Progress) -> Sample:

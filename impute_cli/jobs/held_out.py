@@ -59,9 +59,16 @@ def _choose_cells(
         share = min(_SHARE, _MOST_CELLS_IN_OUTAGES / len(values))
         chosen = OutagePattern.like(~is_known).draw_exactly(values.shape, share, rng) & is_known
         return chosen & is_open & (chosen.sum(axis=0) * 2 < n_known)
-    draws = np.where(is_known, rng.random(values.shape, np.float32), 2)
-    n_chosen = np.minimum(n_known * _SHARE, _MOST_CELLS).astype(int)
-    return (draws < np.sort(draws, axis=0)[n_chosen, np.arange(len(columns))]) & is_open
+    # One cell from each stratum of a column's values: a plain sample's error is far noisier.
+    chosen = np.zeros(values.shape, bool)
+    for column in np.flatnonzero(is_open):
+        rows = rng.permutation(np.flatnonzero(is_known[:, column]))
+        rows = rows[np.argsort(values[rows, column], kind="stable")]
+        bounds = np.linspace(0, len(rows), min(int(len(rows) * _SHARE), _MOST_CELLS) + 1).astype(
+            int
+        )
+        chosen[rows[rng.integers(bounds[:-1], bounds[1:])], column] = True
+    return chosen
 
 
 def score_held_out(

@@ -41,6 +41,7 @@ class Spread:
     jobs: int = 1
     scheduler: str | None = None
     newer_than: float | None = None  # skip outputs newer than this time and than their input
+    is_strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ def impute_many(
     done = {}
     for job, result in zip(due, results, strict=True):
         done[job.target] = result
+        if spread.is_strict and result.outcome and result.outcome.left:
+            stale = os.path.getmtime(job.source.path) - 2  # so that --resume cannot pass it as done
+            os.utime(job.target, (stale, stale))
         progress("Filling files", len(done) / len(due))
     return [
         done.get(job.target) or FileResult(job.source.path, job.target, skipped=True)

@@ -33,7 +33,7 @@ LEVEL_SCORES = _normal_scores(LEVELS)
 _GRID = np.linspace(-3.5, 3.5, 57)
 _GRID_LEVELS = normal_chances(_GRID)
 _POOL_WEIGHT = 150  # in cells: a column with fewer held out leans on the other columns
-_PRIOR_WEIGHT = 10
+_PRIOR_WEIGHT = 25
 SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
 
 
@@ -42,14 +42,16 @@ class Calibration:
         self.model, self.weights = model, weights
 
     def raw_quantiles(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, n_numbers, levels) the model's own, or else its held-out errors'."""
-        if "errors" not in self.weights:
-            return np.concatenate(list(in_blocks(self.model, inputs, self.model.quantiles)))
-        widening = np.exp(
-            self.weights["widening"][0]
-            * (self.model.difficulty(inputs) - self.weights["widening"][1])
-        )
-        return self.weights["errors"] * widening[..., None]
+        """(rows, n_numbers, levels) a mix of the model's own and its held-out errors'."""
+        own_weight, usual_weight = self.weights["mix"]
+        slope, usual = self.weights["widening"]
+        widening = np.exp(slope * (self.model.difficulty(inputs) - usual))
+        quantiles = usual_weight * self.weights["errors"] * widening[..., None]
+        if own_weight:
+            quantiles += own_weight * np.concatenate(
+                list(in_blocks(self.model, inputs, self.model.quantiles))
+            )
+        return quantiles
 
     def errors_at(self, quantiles: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Each cell's error at a standard normal score; `scores` is (rows or 1, n_numbers)."""
@@ -91,21 +93,44 @@ def calibrate(model: Model[Any], task: Task) -> Weights:
     inputs = model.inputs(task.values, task.timeline, rows)
     errors = task.held_out[rows, :n] - best_guess(model, inputs)[:, :n]
     weights: Weights = {"n_known": (~np.isnan(task.values[:, :n])).sum(axis=0).astype(np.float32)}
-    if not model.has_quantiles:
-        weights |= _error_quantiles(errors, model.difficulty(inputs))
+    weights |= _error_quantiles(errors, model.difficulty(inputs))
+    mix = (0.0, 1.0)
+    if model.has_quantiles:
+        alone = (
+            Calibration(model, weights | {"mix": one}).raw_quantiles(inputs)
+            for one in np.eye(2, dtype=np.float32)
+        )
+        # A few held-out outages are too little to overrule the model with.
+        mix = (1, 0) if task.timeline else _best_mix(*alone, errors=errors)
+    weights["mix"] = np.array(mix, np.float32)
     scores = _scores_of(Calibration(model, weights).raw_quantiles(inputs), errors)
 
-    pooled = corrected_curve(scores.ravel(), _GRID, _PRIOR_WEIGHT)
+    pooled = _corrected_curve(scores.ravel(), _GRID, _PRIOR_WEIGHT)
     # The cells of one outage err together, and count for less.
     weight = _POOL_WEIGHT * (8 if task.timeline else 1)
-    curves = [corrected_curve(own, pooled, weight) for own in scores.T]
+    curves = [_corrected_curve(own, pooled, weight) for own in scores.T]
     weights["scores"] = np.array(curves, np.float32).reshape(n, len(_GRID))
     if task.timeline:
         weights |= _togetherness(scores.clip(-3, 3), rows, task)
     return weights
 
 
-def corrected_curve(scores: np.ndarray, prior: np.ndarray, prior_weight: float) -> np.ndarray:
+def _best_mix(own: np.ndarray, usual: np.ndarray, errors: np.ndarray) -> tuple[float, float]:
+    """By pinball loss. A network that has learnt its rows by heart is too sure, and erratically so."""
+
+    def loss(mix: tuple[float, float]) -> float:
+        misses = errors[..., None] - mix[0] * own - mix[1] * usual
+        return float(np.nansum(misses * (np.array(LEVELS) - (misses < 0))))
+
+    mixes = [
+        (share * stretch, 1 - share)
+        for share in (1, 0.8, 0.6, 0.4, 0.2)
+        for stretch in (1, 1.2, 1.45)
+    ]
+    return min(mixes, key=loss)
+
+
+def _corrected_curve(scores: np.ndarray, prior: np.ndarray, prior_weight: float) -> np.ndarray:
     """Quantiles over the grid of the scores mixed with `prior_weight` cells' worth of a prior."""
     scores = np.sort(scores[~np.isnan(scores)])
     if not len(scores):
@@ -143,9 +168,18 @@ def _error_quantiles(errors: np.ndarray, difficulty: np.ndarray) -> Weights:
     slope = ((relative - 1) * (hardness - usual)).sum() / (((hardness - usual) ** 2).sum() + 1)
     slope = np.clip(slope, 0.02, 3)
     evened = errors * np.exp(-slope * (difficulty - usual))
+    # A column's own shape counts as far as it has cells to show it.
+    size = np.abs(np.nan_to_num(evened)).sum(axis=0) / np.maximum(n_scored, 1) + 1e-4
+    shapes = evened / size
+    pooled = np.nanquantile(shapes, LEVELS) if n_scored.sum() >= 30 else 1.25 * LEVEL_SCORES
     quantiles = [
-        np.nanquantile(own, LEVELS) + 1e-4 * LEVEL_SCORES if n >= 8 else LEVEL_SCORES
-        for own, n in zip(evened.T, n_scored, strict=True)
+        own_size
+        * (n * np.nanquantile(own, LEVELS) + _POOL_WEIGHT / 3 * pooled)
+        / (n + _POOL_WEIGHT / 3)
+        + 1e-4 * LEVEL_SCORES
+        if n >= 4
+        else LEVEL_SCORES
+        for own, own_size, n in zip(shapes.T, size, n_scored, strict=True)
     ]
     return {
         "errors": np.array(quantiles, np.float32).reshape(-1, len(LEVELS)),

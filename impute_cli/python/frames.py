@@ -16,7 +16,7 @@ from impute_cli.tables.base import Patch, Writer, nameless
 
 
 def is_pandas(table: Any) -> bool:
-    return bool(sys.modules.get("pandas")) and isinstance(table, sys.modules["pandas"].DataFrame)
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
 
 
 def to_source(table: Any) -> ArrowTable:
@@ -83,7 +83,13 @@ class MemoryOutput(Writer):
             is_numeric = all(part.dtype.kind in "biuf" for part in parts)
             array = np.column_stack([part if is_numeric else part.astype(object) for part in parts])
             return array if added else array.astype(original.dtype)
-        return result if isinstance(original, pa.Table) else result.combine_chunks().to_batches()[0]
+        return (
+            result
+            if isinstance(original, pa.Table)
+            else pa.record_batch(
+                [column.combine_chunks() for column in result.columns], result.schema
+            )
+        )
 
     def _like_pandas(
         self,
@@ -105,16 +111,15 @@ class MemoryOutput(Writer):
             frame = pd.DataFrame(index=index, columns=original.columns)
         for position in range(original.shape[1]) if has_new_rows else self._filled:
             dtype, column = original.dtypes.iloc[position], result.column(position)
+            values = column.to_pandas(integer_object_nulls=True)
             if isinstance(dtype, pd.CategoricalDtype):
-                new = [
-                    label
-                    for label in column.unique().drop_null().to_pylist()
-                    if label not in dtype.categories
-                ]
+                values = values.cat.rename_categories(
+                    {str(label): label for label in dtype.categories}
+                )
+                new = [label for label in values.dropna().unique() if label not in dtype.categories]
                 dtype = (
                     pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
                 )
-            values = column.to_pandas(integer_object_nulls=True)
             is_held = not column.null_count or not (
                 isinstance(dtype, np.dtype) and dtype.kind in "biu"
             )
@@ -135,6 +140,11 @@ def _has_clock_index(frame: Any) -> bool:
 
 
 def _to_array(column: Any) -> pa.Array:
+    if getattr(getattr(column.dtype, "categories", None), "inferred_type", "") in (
+        "interval",
+        "period",
+    ):
+        column = column.cat.rename_categories(str)
     try:
         return pa.array(column, from_pandas=True)
     except pa.ArrowException:

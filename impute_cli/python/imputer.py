@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -31,7 +32,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         categorical: Sequence[str] | None = None,
         device: str = "auto",
         threads: int | None = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.model, self.effort, self.settings, self.categorical = (
             model,
@@ -52,7 +53,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             effort=self.effort,
             settings=self.settings or {},
             categorical=self.categorical,
-            seed=self.random_state or 0,
+            seed=self._seed(),
             na=NO_GUESS,
             no_time=True,
             **self._shared_options(),
@@ -62,25 +63,27 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         filled = self.fitted_.impute(self._validated(X, reset=False), **self._shared_options())
-        if isinstance(filled, pl.DataFrame):
-            columns = [
-                column.fill_nan(None) if column.dtype.is_float() else column for column in filled
-            ]
-            return pl.DataFrame(
-                [
-                    c.fill_null(v) if c.has_nulls() else c
-                    for c, v in zip(columns, self.commonest_, strict=False)
-                ]
-            )
+        if isinstance(filled, np.ndarray):
+            return np.where(np.isnan(filled), np.array(self.commonest_, filled.dtype), filled)
         if is_pandas(filled):
-            return filled.fillna(
-                {
-                    name: v
-                    for name, v in zip(filled, self.commonest_, strict=False)
-                    if filled[name].hasnans
-                }
-            )
-        return np.where(np.isnan(filled), np.array(self.commonest_, filled.dtype), filled)
+            for position, value in enumerate(self.commonest_[: filled.shape[1]]):
+                column = filled.iloc[:, position]
+                if (
+                    column.dtype == "category"
+                    and column.hasnans
+                    and value not in column.cat.categories
+                ):
+                    column = column.cat.add_categories([value])
+                filled.isetitem(position, column.fillna(value) if column.hasnans else column)
+            return filled
+        columns = [c.fill_nan(None) if c.dtype.is_float() else c for c in pl.DataFrame(filled)]
+        frame = pl.DataFrame(
+            [
+                c.fill_null(v) if c.has_nulls() else c
+                for c, v in zip(columns, self.commonest_, strict=True)
+            ]
+        )
+        return frame if isinstance(filled, pl.DataFrame) else frame.to_arrow().cast(filled.schema)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,11 +91,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _seed(self) -> int:
+        state = self.random_state
+        return int(state.randint(2**31) if isinstance(state, np.random.RandomState) else state or 0)
+
     def _shared_options(self) -> dict[str, Any]:
         return {"device": self.device, "threads": self.threads, "fill_all": True}
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        is_frame = is_pandas(X) or isinstance(X, pl.DataFrame)
+        is_frame = is_pandas(X) or isinstance(X, pl.DataFrame | pa.Table)
+        if reset:
+            self.takes_frames_ = is_frame
+        is_frame &= self.takes_frames_
         checks = (
             {}
             if is_frame

@@ -12,7 +12,7 @@ import numpy as np
 from impute_cli.atomic import write_whole
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Role
-from impute_cli.errors import UsageError, count
+from impute_cli.errors import ImputeError, UsageError, count
 from impute_cli.jobs.evaluate import DEFAULT_LEVEL, Evaluation, evaluate
 from impute_cli.jobs.evaluation.fills import Fills, fills_of
 from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Plan
@@ -52,7 +52,14 @@ def report_on_fills(
     if was_given:
         options = replace(options, columns=(), exclude=(), na=(), by=())
     plan = Plan([] if was_given else [bundle.manifest.model], repeats=1)
-    evaluation = evaluate(source, bundle if was_given else None, options, plan, progress)
+    try:
+        evaluation = evaluate(source, bundle if was_given else None, options, plan, progress)
+    except ImputeError:  # a file too small to score must not cost its own fills
+        about = {
+            "title": os.path.basename(outcome.input),
+            "headline": "Too few cells to score any.",
+        }
+        return _page(about | {"done": _done(outcome), "remarks": outcome.warnings + outcome.notes})
     shown, trial = evaluation.figures["results"][0]["label"], evaluation.trial
     fills = evaluation.fills[shown]
     if bundle.weights:
@@ -65,8 +72,6 @@ def report_on_fills(
 def _render(
     evaluation: Evaluation, shown: str, real_fills: Fills, outcome: Outcome | None
 ) -> bytes:
-    import jinja2
-
     from impute_cli.report import charts
 
     # The page is for sending on, and the sender's folders are nobody's business.
@@ -83,10 +88,11 @@ def _render(
     values = {
         "title": figures["input"],
         "headline": headline(figures),
-        "done": outcome
-        and f"Filled {count(outcome.filled, 'hole')} and left {outcome.left:,} in {count(outcome.rows, 'row')}, with {outcome.model}.",
+        "done": outcome and _done(outcome),
         "verdicts": list(verdicts(figures)),
-        "remarks": [*outcome.warnings, *outcome.notes] if outcome else figures["notes"],
+        "remarks": [*outcome.warnings, *outcome.notes]
+        if outcome
+        else figures["warnings"] + figures["notes"],
         "failures": [result for result in figures["results"] if result["error"]],
         "figures": figures,
         "shown": shown,
@@ -104,12 +110,24 @@ def _render(
         "cards": list(_cards(evaluation, results, shown, real_fills)),
         "extremes": _extremes(results, shown),
         "n_left_out": max(len(columns) - _MOST_COLUMNS, 0),
-        "version": VERSION,
     }
+    return _page(values)
+
+
+def _page(values: dict[str, Any]) -> bytes:
+    import jinja2
+
     template = jinja2.Template(
         (files("impute_cli.report") / "page.html").read_text("utf-8"), autoescape=True
     )
-    return template.render(values).encode(errors="backslashreplace")
+    return template.render(values, version=VERSION).encode(errors="backslashreplace")
+
+
+def _done(outcome: Outcome) -> str:
+    counts = (
+        f"{count(outcome.filled, 'hole')} and left {outcome.left:,} in {count(outcome.rows, 'row')}"
+    )
+    return f"Filled {counts}, with {outcome.model}."
 
 
 def _extremes(results: dict[str, Any], shown: str) -> dict[str, list[tuple[str, float]]]:
@@ -158,9 +176,9 @@ def _cards(
                     if (own := is_hidden & (truth == code)).any()
                     else None,
                 )
-                for code in np.argsort(-np.bincount(observed.astype(int)), kind="stable")[
-                    :_MOST_LABELS
-                ]
+                for code in np.argsort(
+                    -np.bincount(observed[observed >= 0].astype(int)), kind="stable"
+                )[:_MOST_LABELS]
             ]
         elif len(observed):
             card["charts"] = [charts.distributions(observed, filled)]

@@ -59,16 +59,20 @@ class TextTable(Table):
         size = self._options.batch_bytes or min(max(len(self.names) << 14, 4 << 20), 24 << 20)
         if not self._stream.is_live:
             self._read(size - len(self._pending))
+        has_yielded = False
         while self._pending or not self._at_end:
             records = scan(self._pending, self.dialect.delimiter, self._at_end)
             self._check_sizes(records)
             is_row, others = self._sort_records(records)
             n_settled = self._settle(records, is_row, others)
             if n_settled:
+                has_yielded = True
                 yield self._batch(records, is_row, n_settled)
                 self._pending = self._pending[records.offsets[n_settled] :]
                 self._line += int(records.lines[n_settled])
             self._read(max(size, len(self._pending)))
+        if not has_yielded:  # a header alone is one batch, of no rows
+            yield self.head
 
     def describe(self) -> dict[str, Any]:
         return {

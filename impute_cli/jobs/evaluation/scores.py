@@ -138,7 +138,7 @@ def _correlation_error(truth: np.ndarray, completed: np.ndarray) -> float:
 def _label_figures(labels: np.ndarray, predicted: np.ndarray, is_classes: bool) -> Figures:
     truth, predicted = labels[~np.isnan(labels)], predicted[~np.isnan(labels)]
     if is_classes:
-        chances = predicted[np.arange(len(truth)), truth.astype(int)]
+        chances = predicted[np.arange(len(truth)), truth.astype(int)] * (truth >= 0)
         return {
             "accuracy": _mean(predicted.argmax(axis=1) == truth),
             "log_loss": -_mean(np.log(chances.clip(1e-4))),

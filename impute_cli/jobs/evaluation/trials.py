@@ -4,6 +4,7 @@ import numpy as np
 
 from impute_cli.columns.column import Column
 from impute_cli.columns.names import locate
+from impute_cli.columns.reading import Reading
 from impute_cli.errors import ImputeError, listing
 from impute_cli.jobs.evaluation.patterns import choose_hidden
 from impute_cli.jobs.evaluation.scores import Trial
@@ -14,10 +15,16 @@ from impute_cli.models.parts.outages import run_lengths
 _TEST_SHARE = 0.3
 
 
+def _truth_of(reading: Reading, column: Column) -> np.ndarray:
+    """A label that the fit never saw is -1: no fill can get it right."""
+    is_new_label = np.isnan(reading.values) & ~reading.is_hole & bool(column.labels)
+    return np.where(is_new_label, -1, reading.values)
+
+
 def known_values(prepared: Prepared) -> np.ndarray:
     """(rows, inputs) in the columns' units, with NaN for holes, strays and wild readings."""
     values = np.column_stack(
-        [prepared.readings[column.name].values for column in prepared.schema.inputs]
+        [_truth_of(prepared.readings[c.name], c) for c in prepared.schema.inputs]
     )
     return np.where(prepared.matrix.is_wild, np.nan, values)
 
@@ -32,7 +39,7 @@ def hiding_trial(
     if pattern == "blocks" or prepared.series:
         trial.gap_lengths = _gap_lengths(prepared, trial)
     if (target := prepared.schema.target) and target.name in prepared.readings:
-        labels = prepared.readings[target.name].values
+        labels = _truth_of(prepared.readings[target.name], target)
         labelled = rng.permutation(np.flatnonzero(~np.isnan(labels)))
         trial.labels = labels.copy()
         trial.labels[
@@ -58,8 +65,7 @@ def truth_trial(prepared: Prepared, complete: Sample) -> Trial:
 
     def true_values(column: Column) -> np.ndarray:
         reading = read_profile(complete.profiles[positions[column.name]], column, prepared.schema)
-        is_new_label = np.isnan(reading.values) & ~reading.is_hole & bool(column.labels)
-        return np.where(is_new_label, -1, reading.values)
+        return _truth_of(reading, column)
 
     truth, known = np.column_stack(list(map(true_values, columns))), known_values(prepared)
     is_compared = ~np.isnan(known + truth)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -78,9 +79,11 @@ def find_series(
             continue
         by = search.by or search.groups(clock)
         timeline = search.timeline(clock, by)
-        if share_repeated(timeline) > MOST_REPEATED:
+        if share_repeated(timeline) > MOST_REPEATED or (
+            not search.by and _zigzags(search.channels(clock, by), timeline)
+        ):
             why_not = why_not or (
-                f"Times in {listing(clock.columns)} repeat, so the rows are not one series. If they"
+                f"Times in {listing(clock.columns)} repeat or nearly do, so the rows are not one series. If they"
                 " come from several stations, name the column with --by; for row order, use --time row."
             )
         elif is_stated or search.depends_on_neighbours(clock, by, timeline):
@@ -89,7 +92,9 @@ def find_series(
             rhythm = find_rhythm(clock, timeline, search.channels(clock, by)[order])
             n_groups = len(np.unique(timeline.series[timeline.series >= 0]))
             return (
-                SeriesSpec(clock, tuple(by), n_groups, rhythm, rhythm.lookahead, 0),
+                SeriesSpec(
+                    clock, tuple(by), n_groups, rhythm, rhythm.lookahead, 0, search.lone_stations()
+                ),
                 timeline,
                 order,
             )
@@ -114,8 +119,8 @@ class _Search:
         if list(option) == ["row"] and not locate(["row"], self.sample.names):
             return ROW_ORDER
         names = choose("--time", option, self.sample.names)
-        if len(names) > 2:
-            raise UsageError("--time takes one column, or a date and a time of day.")
+        if len(names) > 5:
+            raise UsageError("--time takes one column, a date and a time, or year,month,day,hour.")
         if clock := self._clock(names):
             return clock
         example = self._cells(names[0]).drop_nulls().head(1).to_list()
@@ -136,7 +141,16 @@ class _Search:
         days = [name for name in dates if name not in times]
         bare = [column.name for column in columns if self._is_bare_clock(column)]
         pairs = [[day, time] for day in days for time in times + hours]
-        for names in [*pairs, *([name] for name in days + times + bare[:3])]:
+        named = {"".join(words_of(column.name)): column.name for column in columns}
+        parts = [
+            named[part]
+            for part in takewhile(named.__contains__, ("year", "month", "day", "hour", "minute"))
+        ]
+        for names in [
+            *pairs,
+            *[parts] * (len(parts) > 2),
+            *([name] for name in days + times + bare[:3]),
+        ]:
             try:
                 clock = self._clock(names)
             except ImputeError as error:
@@ -155,15 +169,15 @@ class _Search:
             for c in self.schema.columns
             if self._may_group(c) and c.name not in clock.columns
         ]
-        candidates = sorted(candidates, key=lambda name: not _is_group_name(name))[:8]
+        candidates.sort(key=lambda name: (not _is_group_name(name), self._cells(name).n_unique()))
+        del candidates[6:]
         by: list[str] = []
         while candidates and len(by) < 3:
             repeated, rough = self._disorder(clock, by)
             merits = {name: self._disorder(clock, [*by, name]) for name in candidates}
             if repeated > 0.02:
-                best = min(
-                    candidates, key=lambda name: (round(merits[name][0], 2), merits[name][1])
-                )
+                fewest = min(merit[0] for merit in merits.values())
+                best = next(name for name in candidates if merits[name][0] <= fewest + 0.02)
                 helps = merits[best][0] < 0.9 * repeated and merits[best][1] < 0.8
             else:
                 best = min(
@@ -176,6 +190,13 @@ class _Search:
             by.append(best)
             candidates.remove(best)
         return by
+
+    def lone_stations(self) -> tuple[str, ...]:
+        """Columns that name the fit's one station. A later file may hold others."""
+        names = [
+            c.name for c in self.schema.columns if _is_group_name(c.name) and c.role != Role.EMPTY
+        ]
+        return tuple(name for name in names if self._cells(name).n_unique() == 1)
 
     def channels(self, clock: Clock, by: Sequence[str]) -> np.ndarray:
         """The numbers, and whether each label column has its commonest label, as ranks."""
@@ -229,16 +250,24 @@ class _Search:
         )
 
     def _may_group(self, column: Column) -> bool:
-        is_whole = column.kind == "whole number"
-        if (
-            column.role not in (Role.CATEGORY, Role.IDENTIFIER, Role.TEXT, Role.BOOLEAN)
-            and not is_whole
+        if column.role not in (
+            Role.CATEGORY,
+            Role.IDENTIFIER,
+            Role.TEXT,
+            Role.BOOLEAN,
+            Role.NUMBER,
         ):
             return False
         text = self.sample.profile(column.name).text
         is_period = bool(_PERIOD_WORDS.intersection(words_of(column.name)))
-        is_complete = text.null_count() <= 0.01 * len(text)
-        return is_complete and not is_period and 1 < text.n_unique() <= len(text) / 8
+        is_complete = text.null_count() <= (0.2 if _is_group_name(column.name) else 0.01) * len(
+            text
+        )
+        return (
+            is_complete
+            and not is_period
+            and 1 < text.n_unique() <= min(len(text) / 8, 50 if column.kind == "number" else np.inf)
+        )
 
     def _is_bare_clock(self, column: Column) -> bool:
         if column.role not in (Role.NUMBER, Role.IDENTIFIER):
@@ -289,6 +318,20 @@ def _is_clock_name(name: str) -> bool:
 
 def _is_group_name(name: str) -> bool:
     return any(map(_GROUP_NAME.fullmatch, words_of(name)))
+
+
+def _zigzags(channels: np.ndarray, timeline: Timeline) -> bool:
+    """Whether stations take turns: rows come in bunches, each more like the last bunch's than its neighbour."""
+    order = timeline.order()
+    steps = np.diff(timeline.elapsed[order])[np.diff(timeline.series[order]) == 0]
+    if len(steps) < _FEWEST_ROWS or (steps < np.quantile(steps, 0.97) / 10).mean() < 0.3:
+        return False
+    ordered = channels[order[:20_000], :20]
+    unlike = [
+        np.nansum((ordered[lag:] - ordered[:-lag]) ** 2) / (len(ordered) - lag)
+        for lag in range(1, min(len(ordered) // 3, 33))
+    ]
+    return bool(min(unlike) < unlike[0] / 3)
 
 
 def _neighbours(channels: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from impute_cli.columns.clock import DAY, HOUR, MINUTE, SECOND
+from impute_cli.columns.time_text import DAY, HOUR, MINUTE, SECOND
 from impute_cli.errors import UsageError
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1}

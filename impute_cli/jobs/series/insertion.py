@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from impute_cli.bundle import SeriesSpec
-from impute_cli.columns.clock import DAY, NO_TIME
+from impute_cli.columns.clock import NO_TIME
 from impute_cli.columns.column import Role
+from impute_cli.columns.time_text import DAY
 from impute_cli.errors import ImputeError, UsageError, count
 from impute_cli.jobs.binding import Binding
 from impute_cli.jobs.series.timekeeper import Stamps
@@ -52,6 +53,7 @@ class RowInserter:
                 .fill_null(0)
                 .to_numpy()
             )
+            steps = steps + DAY * ((steps < -DAY // 2) & self._clock.is_time_of_day)
             self._check_order(steps, batch)
             n_missing = (np.rint(steps * self._direction / self._step).astype(np.int64) - 1).clip(0)
             self._n_jumps += int((n_missing > self._most).sum())
@@ -81,13 +83,21 @@ class RowInserter:
         ordinal = (
             1 + np.arange(len(before)) - np.repeat(np.cumsum(n_missing) - n_missing, n_missing)
         )
-        shift = ordinal * self._step * self._direction - steps[before]
+        # Whole days keep their time of day through a change of daylight saving.
+        spans = (n_missing + 1) * self._step * self._direction if self._step % DAY == 0 else steps
+        shift = ordinal * self._step * self._direction - spans[before]
         positions = [self._binding.positions[name] for name in self._clock.columns]
         like = [batch.cells(position).gather(before) for position in positions]
         examples = [self._binding.table.head.cells(position) for position in positions]
-        times = self._clock.write(
-            stamps.wall[before] + shift, stamps.elapsed[before] + shift, like, examples
-        )
+        wall, elapsed = stamps.wall[before] + shift, stamps.elapsed[before] + shift
+        if self._step % DAY == 0 and (zone := getattr(like[0].dtype, "time_zone", None)):
+            local = (
+                pl.Series(wall)
+                .cast(pl.Datetime("ms"))
+                .dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            )
+            elapsed = local.dt.epoch("ms").fill_null(pl.Series(elapsed)).to_numpy()
+        times = self._clock.write(wall, elapsed, like, examples)
         cells = {position: batch.cells(position).gather(before) for position in self._copied}
         self.n_inserted += len(before)
         return batch.with_rows(before, cells | dict(zip(positions, times, strict=True)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from impute_cli.columns.clock import DAY, SECOND, Clock
+from impute_cli.columns.clock import Clock
+from impute_cli.columns.time_text import DAY, SECOND
 from impute_cli.models.contract import Rhythm, Timeline
 from impute_cli.models.parts.outages import longest_run
 

@@ -49,7 +49,7 @@ class SeriesStream:
             if options.insert_rows
             else None
         )
-        self._n_untimed = 0
+        self._n_untimed, self._repeated = 0, 0.0
 
     def works(self, threads: int) -> Iterator[Work]:
         context = [work for source in self._context for work in self._read_context(source)]
@@ -74,6 +74,11 @@ class SeriesStream:
             outcome.warnings.append(
                 f"{count(self._n_untimed, 'row')} had no readable time in"
                 f" {listing(self._spec.clock.columns)}, and so no neighbours to fill from."
+            )
+        if self._repeated > 0.02:
+            outcome.warnings.append(
+                f"{self._repeated:.0%} of the rows repeat another's time. If they come from another"
+                " station, name its column with --by."
             )
         if self._keeper.n_backward:
             outcome.warnings.append(
@@ -128,6 +133,7 @@ class SeriesStream:
         self._n_untimed += int((work.wanted.any(axis=1) & (timeline.series < 0)).sum())
 
     def _refuse_mixed(self, repeated: float) -> None:
+        self._repeated = repeated
         if repeated > MOST_REPEATED:
             raise ImputeError(
                 f"{self._binding.table.name}: times in {listing(self._spec.clock.columns)} repeat. If the"
@@ -170,8 +176,11 @@ class SeriesStream:
 
     def _key_positions(self, binding: Binding) -> list[int]:
         stated = choose("--by", self._options.by, binding.table.names)
+        keys = [
+            name for name in (*self._spec.by, *self._spec.spare_keys) if name in binding.positions
+        ]
         return [binding.table.names.index(n) for n in stated] or [
-            binding.positions[n] for n in self._spec.by
+            binding.positions[n] for n in keys
         ]
 
     def _stamps(self, batch: Batch, first_row: int, binding: Binding | None = None) -> Stamps:

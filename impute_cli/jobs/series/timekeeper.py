@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.clock import DAY, HOUR, NO_TIME, SECOND, Clock
+from impute_cli.columns.clock import NO_TIME, Clock
 from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.profile import as_text
+from impute_cli.columns.time_text import DAY, HOUR, SECOND
 from impute_cli.models.contract import Timeline
 
 MOST_REPEATED = 0.2  # more repeated times than this are several stations, not a stuttering clock
@@ -117,8 +118,9 @@ class Timekeeper:
         falls_back = (np.abs(steps - (self._step - HOUR)) * 2 < self._step) & (steps <= 0)
         falls_back &= (wall % DAY < 4 * HOUR) & (wall == times) & self._clock.is_calendar
         falls_back &= (self._step <= HOUR) & (wall % HOUR < self._step)
-        offsets = group.offset + HOUR * np.cumsum(falls_back)
-        is_backward = (steps < 0) & ~falls_back
+        passes_midnight = (steps < -DAY // 2) & self._clock.is_time_of_day
+        offsets = group.offset + np.cumsum(HOUR * falls_back + DAY * passes_midnight)
+        is_backward = (steps < 0) & ~falls_back & ~passes_midnight
         patience = self._patience * n_seen
         is_new = np.diff(rows, prepend=group.last_row) > np.append(group.patience, patience[:-1])
         is_new |= is_backward & self._is_ordered

@@ -16,6 +16,7 @@ from impute_cli.models.parts.outages import OutagePattern
 
 _CELLS_IN_A_STRETCH = 120_000
 _ROWS_USED = 0.7  # of those that one set of outages touches
+_WITHOUT_LEVELS = 0.25  # of the rows, so that the network can do without them in another season
 _DEAD_CHANNELS = 0.015
 
 
@@ -63,7 +64,13 @@ def train_on_series(
             )
             chosen = scores.argsort(descending=True)[picks]
             is_seen = is_known & ~is_hidden
-            described = context.describe(values * is_seen, is_seen, frame, chosen)
+            described = context.describe(
+                values * is_seen,
+                is_seen,
+                frame,
+                chosen,
+                dice.uniform(len(chosen), 1) > _WITHOUT_LEVELS,
+            )
             features = context.features(described, is_seen[chosen]).to(trainer.dtype)
             hidden = is_hidden[chosen].float()
             yield Batch(

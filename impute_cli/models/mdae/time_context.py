@@ -160,7 +160,12 @@ def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
         1.0 + _DOUBT * len(changes) / max(layout.n_numbers, 1),
     )
     low, high = np.nanmin(numbers, axis=0, initial=0), np.nanmax(numbers, axis=0, initial=0)
-    arrays = {"profile": profile, "size": size, "range": np.array([low, high])}
+    arrays = {
+        "profile": profile,
+        "size": size,
+        "range": np.array([low, high]),
+        "levels": np.array([signals.level.min(axis=0) - 0.25, signals.level.max(axis=0) + 0.25]),
+    }
     return {k: v.astype(np.float32) for k, v in arrays.items()} | with_prefix(
         "changes", together.weights()
     )
@@ -171,8 +176,8 @@ class TimeContext:
         self, weights: Weights, layout: Layout, rhythm: Rhythm, device: str = "cpu"
     ) -> None:
         self._layout, self._rhythm = layout, rhythm
-        self._profile, self._size, self._range = (
-            to_device(weights[k], device) for k in ("profile", "size", "range")
+        self._profile, self._size, self._range, self._levels = (
+            to_device(weights[k], device) for k in ("profile", "size", "range", "levels")
         )
         low, high = self._range
         self._heard_range = 3 * low - 2 * high, 3 * high - 2 * low
@@ -182,7 +187,14 @@ class TimeContext:
         self._label_columns = to_device(layout.column_of[layout.n_numbers :], device)
         self._label_codes = to_device(layout.code_of, device)
 
-    def describe(self, values: Array, is_known: Array, frame: Frame, rows: Array) -> Context:
+    def describe(
+        self,
+        values: Array,
+        is_known: Array,
+        frame: Frame,
+        rows: Array,
+        may_trust_levels: Array = True,
+    ) -> Context:
         """`values` is like X, with zeros where the boolean `is_known` is false."""
         xp, n, rhythm = namespace(values), self._layout.n_numbers, self._rhythm
         nearest = nearest_readings(is_known)
@@ -218,11 +230,15 @@ class TimeContext:
 
         here = cast(known[rows], xp.float32)
         level = xp.where(known[rows], x[rows], line).clip(self._range[0], self._range[1])
+        # Once any channel's level is new, what levels meant at the fit is set aside.
+        is_new = (signals.level[rows] < self._levels[0]) | (signals.level[rows] > self._levels[1])
+        trust = cast(~(is_new & has_level).any(1)[:, None] & may_trust_levels, xp.float32)
         facts = [
+            trust - 0.7,
             cast(is_known[rows], xp.float32) - 0.7,
             (xp.log1p(edges.since) - 1) / 1.5,
             (xp.log1p(edges.until) - 1) / 1.5,
-            level / 2,
+            trust * level / 2,
             ((x[rows] - line) * here / self._size).clip(-4, 4),
             xp.log(signals.roughness[rows] / self._size + 0.05) + 1,
             frame.clock[rows],

@@ -1,0 +1,166 @@
+"""Dates and times as loggers write them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from impute_cli.columns.profile import as_text
+from impute_cli.errors import ImputeError
+
+SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000
+
+_YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d"]
+_NAMED_MONTH = [
+    "%d %b %Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%b %d %Y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+]
+_YEAR_LAST = [
+    mark.join([*order, year])
+    for mark, year, order in product("/.-", ("%y", "%Y"), (("%d", "%m"), ("%m", "%d")))
+]
+_MONTHS = ["%Y-%m", "%b %Y", "%Y%m"]
+_TIMES = [
+    "%H:%M:%S%.f",
+    "%H:%M",
+    "%I:%M:%S %p",
+    "%I:%M %p",
+    "%H.%M.%S",
+    "%H%M%S",
+    "%H%M",
+    "%I %p",
+    "%H",
+]
+OFFSET = r"^(.*[:T]\d\d+(?:\.\d+)?) ?(Z|[A-Z]{2,3}T|UTC|[-+]\d\d(?::?\d\d)?)$"
+
+
+def joined_text(cells: Sequence[pl.Series]) -> pl.Series:
+    parts = [as_text(part) for part in cells]
+    if len(parts) == 1:
+        return parts[0]
+    if len(parts) > 2:  # year, month, day, and perhaps hour and minute
+        year, month, day, hour, minute, *_ = (
+            *(part.str.strip_suffix(".0") for part in parts),
+            "0",
+            "0",
+        )
+        return year + "-" + month + "-" + day + " " + hour + ":" + minute
+    date, time = parts[0].str.replace(r"[ T]00:00:00(\.0+)?$", ""), parts[1]
+    if time.str.contains(r"^\d\d?$").all():
+        time = time + ":00"
+    return date + " " + time.str.replace(r"^(\d{3})$", "0$1")
+
+
+def split_offsets(text: pl.Series) -> tuple[pl.Series, pl.Series | int]:
+    """The local time in a plain spelling, and its offset from UTC in milliseconds."""
+    offsets: pl.Series | int = 0
+    if text.str.contains(r"(?:Z|UTC|[A-Z]{2}T|:\d\d(?:\.\d+)? ?[-+]\d\d(?::?\d\d)?)$").any():
+        zone = text.str.extract(OFFSET, 2).str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct
+        minutes = zone.field("2").cast(pl.Int64) * 60 + zone.field("3").cast(pl.Int64).fill_null(0)
+        offsets = (minutes * (1 - 2 * (zone.field("1") == "-").cast(pl.Int64)) * MINUTE).fill_null(
+            0
+        )
+        text = text.str.replace(OFFSET, "$1")
+    if text.str.contains(r"[A-Za-z_,]").any():
+        text = text.str.replace(r"(:\d\d),(\d+)$", "$1.$2")
+        text = text.str.replace(r"(\d)(?:T|_|, )(\d\d?[:.]|\d{2,6}$)", "$1 $2")
+        text = text.str.replace(r"(?i)(\d) ?([ap])\.?m\.?$", "$1 ${2}M")
+    return text, offsets
+
+
+def parse_times(text: pl.Series, formats: Sequence[str]) -> pl.Series:
+    stamps = pl.Series([None] * len(text), dtype=pl.Int64)
+    for form in formats:
+        if stamps.null_count() > text.null_count():
+            source, pattern = text, form
+            if "%d" not in form:  # a month alone, or a time of day alone
+                extra = ("01 ", "%d ") if "%Y" in form else ("1970-01-01 ", "%Y-%m-%d ")
+                source, pattern = extra[0] + text, extra[1] + form
+            if "%M" not in form and re.search("%[HI]", form):
+                source, pattern = source + " 00", pattern + " %M"
+            read = source.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
+            # chrono would read the year 24 where four digits are expected.
+            stamps = stamps.fill_null(read.dt.epoch("ms").set(read.dt.year() < 1_000, None))
+    return stamps
+
+
+def formats_like(text: pl.Series, known: Sequence[str]) -> list[str]:
+    """A format for each of the commonest spellings among the cells."""
+    is_month_first = any(form.startswith("%m") for form in known)
+    shapes = text.str.replace_all(r"\d\d?", "0").str.replace_all(r"\p{L}+", "a")
+    groups = (
+        pl.DataFrame({"shape": shapes, "text": text})
+        .drop_nulls()
+        .group_by("shape", maintain_order=True)
+    )
+    found: list[str] = []
+    for examples in sorted(groups.agg(pl.col("text"))["text"], key=len, reverse=True)[:4]:
+        probe = examples.gather_every(len(examples) // 200 + 1)
+        candidates = [*known, *found, *_candidates(probe[0], is_month_first)]
+        counts = [parse_times(probe, [form]).count() for form in candidates]
+        if any(counts):
+            found.append(candidates[int(np.argmax(counts))])
+            is_month_first |= found[-1].startswith("%m")
+    return list(dict.fromkeys(found))
+
+
+def _candidates(example: str, is_month_first: bool) -> Iterator[str]:
+    """Formats with the example's punctuation."""
+    dates = [
+        *_YEAR_FIRST,
+        *sorted(_YEAR_LAST, key=lambda form: form.startswith("%m") != is_month_first),
+        *_NAMED_MONTH,
+    ]
+    stamps = [f"{date} {time}" for date in dates for time in _TIMES]
+    compact = ["%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%d%H"]
+    marks = re.sub(r"(?<=:\d\d)\.\d+|[^\W_]", "", example)
+    for form in [*dates, *stamps, *compact, *_MONTHS, *_TIMES[:5]]:
+        if re.sub(r"%\.?\w", "", form) == marks:
+            yield form
+
+
+def spelling_like(form: str, stamps: pl.Series, written: pl.Series) -> str:
+    """Reading forgives padding, a T and zeros after the seconds; find the variant that writes them."""
+    variants = [form]
+    for old, *news in (
+        ("%.f", "%.3f", "%.6f"),
+        (" %H", "T%H"),
+        ("%H:%M", "%H"),
+        *(("%" + c, "%-" + c) for c in "dmHI"),
+    ):
+        variants += [
+            variant.replace(old, new) for variant in variants if old in variant for new in news
+        ]
+    local = as_text(written).str.replace(OFFSET, "$1")
+    return max(variants, key=lambda variant: (stamps.dt.strftime(variant) == local).sum())
+
+
+def swap_day_and_month(form: str) -> str:
+    return re.sub("%([dm])", lambda part: "%m" if part[1] == "d" else "%d", form)
+
+
+def likelier_order(name: str, text: pl.Series, one: list[str], other: list[str]) -> list[str]:
+    """The reading that fits more cells or, if both fit all, the one whose steps are more even."""
+
+    def merit(formats: list[str]) -> tuple[int, int]:
+        stamps = parse_times(text, formats).drop_nulls()
+        steps = stamps.unique().sort().diff().drop_nulls()
+        is_monthly = steps.is_between(28 * DAY, 31 * DAY).all()
+        return len(stamps), 0 if is_monthly else -int(steps.to_numpy().max())
+
+    is_tie = merit(one) == merit(other) and not parse_times(text, one).equals(
+        parse_times(text, other)
+    )
+    if is_tie and text.str.extract(r"^(\S+)").n_unique() > 1:
+        raise ImputeError(
+            f"Column {name!r}: {text[0]!r} could have the day or the month first, and no row"
+            " settles it. Use --time row for row order, or --no-time."
+        )
+    return max(one, other, key=merit)
