@@ -47,6 +47,19 @@ def bend_the_line(
     return guesses[:, 0] + bent + _SHIFT_STEP * out[:, :n], out[:, n:]
 
 
+def _caution(fills: np.ndarray, guesses: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For another season: a safe fill from the channel's own cycle, and how far to fall back on it.
+
+    Where the network gained little over that fill, its gain will not survive a change of weather.
+    """
+    misses = np.nan_to_num(truth - guesses[:, 0])
+    own_cycle = guesses[:, 1] * ~np.isnan(truth)
+    share = ((misses * own_cycle).sum(axis=0) / ((own_cycle**2).sum(axis=0) + 1e-9)).clip(0, 1)
+    safe_error = ((misses - share * own_cycle) ** 2).sum(axis=0)
+    doubt = (np.nansum((truth - fills) ** 2, axis=0) + 1e-9) / (safe_error + 1e-9)
+    return np.array([share, doubt.clip(0, 0.9)], np.float32)
+
+
 class SeriesMdae(Model[SeriesSettings]):
     Settings = SeriesSettings
 
@@ -70,18 +83,17 @@ class SeriesMdae(Model[SeriesSettings]):
         network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0) | {
             "prior": np.tile(np.array(BEND_PRIOR, np.float32)[:, None], n)
         }
-        alone = {"blend": np.array([[1], [0]], np.float32)}
+        alone = {"blend": np.array([[1], [0]], np.float32), "caution": np.zeros((2, n), np.float32)}
         self._train(task, self.weights | with_prefix("net", network) | alone, is_resumed=False)
 
-        inputs = self.inputs(task.values, task.timeline, task.held_out_rows)
-        members = [reconstruct_all(self, inputs)[:, :n], inputs[:, self.layout.n_columns :][:, :n]]
+        inputs, truth = (
+            self.inputs(task.values, task.timeline, task.held_out_rows),
+            task.held_out[task.held_out_rows],
+        )
+        fills, guesses = reconstruct_all(self, inputs)[:, :n], self._unpack(inputs)[1].guesses
+        blend = fit_blend(self.layout, [fills, guesses[:, 0]], truth, [1, 0], cells_alike=10)
         self.load(
-            self.weights
-            | {
-                "blend": fit_blend(
-                    self.layout, members, task.held_out[task.held_out_rows], [1, 0], 10
-                )
-            }
+            self.weights | {"blend": blend, "caution": _caution(fills, guesses, truth[:, :n])}
         )
 
     def absorb(self, task: Task) -> None:
@@ -110,7 +122,13 @@ class SeriesMdae(Model[SeriesSettings]):
         numbers, logits = bend_the_line(self._network, trunk(self._network, features), guesses)
         z, n = to_numpy(with_probabilities(self.layout, numbers, logits)), self.layout.n_numbers
         bent = z[:, :n].clip(context.limits[:, 0], context.limits[:, 1])
-        z[:, :n] = blended(self.weights["blend"], [bent, context.guesses[:, 0]])
+        line, own_cycle = context.guesses[:, 0], context.guesses[:, 1]
+        fills, (cycle_share, doubt) = (
+            blended(self.weights["blend"], [bent, line]),
+            self.weights["caution"],
+        )
+        doubt = 1 - (1 - doubt) * context.liveliness
+        z[:, :n] = fills + context.is_new * doubt * (line + cycle_share * own_cycle - fills)
         return z
 
     def quantiles(self, inputs: np.ndarray) -> np.ndarray:
@@ -120,11 +138,14 @@ class SeriesMdae(Model[SeriesSettings]):
 
     def _unpack(self, inputs: np.ndarray) -> tuple[Array, Context]:
         p, n = self.layout.n_columns, self.layout.n_numbers
-        values, guesses, facts, limits = np.split(
-            inputs, [p, p + _N_GUESSES * n, inputs.shape[1] - 2 * n], axis=1
+        values, guesses, facts, limits, *rest = np.split(
+            inputs, [p, p + _N_GUESSES * n, -1 - 3 * n, -1 - n, -1], axis=1
         )
         context = Context(
-            guesses.reshape(len(inputs), _N_GUESSES, n), facts, limits.reshape(len(inputs), 2, n)
+            guesses.reshape(len(inputs), _N_GUESSES, n),
+            facts,
+            limits.reshape(len(inputs), 2, n),
+            *rest,
         )
         return to_device(self._context.features(context, ~np.isnan(values)), self._device), context
 

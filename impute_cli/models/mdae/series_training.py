@@ -16,7 +16,6 @@ from impute_cli.models.parts.outages import OutagePattern
 
 _CELLS_IN_A_STRETCH = 120_000
 _ROWS_USED = 0.7  # of those that one set of outages touches
-_WITHOUT_LEVELS = 0.25  # of the rows, so that the network can do without them in another season
 _DEAD_CHANNELS = 0.015
 
 
@@ -30,7 +29,7 @@ def train_on_series(
 ) -> Weights:
     assert task.timeline
     (n_rows, p), keys = task.values.shape, task.timeline.keys(rhythm)
-    n_steps = int(EFFORTS[task.run.effort] * np.clip(240 * (n_rows / 1_000) ** 0.45, 100, 1_200))
+    n_steps = int(EFFORTS[task.run.effort] * np.clip(240 * (n_rows / 1_000) ** 0.52, 100, 1_400))
     network = under_prefix("net", weights)
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     device, dice = trainer.device, trainer.dice
@@ -69,7 +68,6 @@ def train_on_series(
                 is_seen,
                 frame,
                 chosen,
-                dice.uniform(len(chosen), 1) > _WITHOUT_LEVELS,
             )
             features = context.features(described, is_seen[chosen]).to(trainer.dtype)
             hidden = is_hidden[chosen].float()

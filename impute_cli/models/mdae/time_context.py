@@ -29,6 +29,8 @@ class Context(NamedTuple):
     guesses: Array  # (rows, 1 + bends, n_numbers): the straight line, then each bend
     facts: Array  # (rows, d)
     limits: Array  # (rows, 2, n_numbers) that the nearby readings set on a fill
+    liveliness: Array  # (rows, n_numbers) the nearby swing over the fit's, at most 1
+    is_new: Array  # (rows, 1) whether a level around the row is unlike any at the fit
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,7 @@ def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
     arrays = {
         "profile": profile,
         "size": size,
+        "swing": signals.swing.mean(axis=0) + 1e-6,
         "range": np.array([low, high]),
         "levels": np.array([signals.level.min(axis=0) - 0.25, signals.level.max(axis=0) + 0.25]),
     }
@@ -176,8 +179,8 @@ class TimeContext:
         self, weights: Weights, layout: Layout, rhythm: Rhythm, device: str = "cpu"
     ) -> None:
         self._layout, self._rhythm = layout, rhythm
-        self._profile, self._size, self._range, self._levels = (
-            to_device(weights[k], device) for k in ("profile", "size", "range", "levels")
+        self._profile, self._size, self._range, self._levels, self._swing = (
+            to_device(weights[k], device) for k in ("profile", "size", "range", "levels", "swing")
         )
         low, high = self._range
         self._heard_range = 3 * low - 2 * high, 3 * high - 2 * low
@@ -193,7 +196,6 @@ class TimeContext:
         is_known: Array,
         frame: Frame,
         rows: Array,
-        may_trust_levels: Array = True,
     ) -> Context:
         """`values` is like X, with zeros where the boolean `is_known` is false."""
         xp, n, rhythm = namespace(values), self._layout.n_numbers, self._rhythm
@@ -229,16 +231,16 @@ class TimeContext:
         bends.append(take_rows(x, own.after) - take_rows(x, own.before))
 
         here = cast(known[rows], xp.float32)
-        level = xp.where(known[rows], x[rows], line).clip(self._range[0], self._range[1])
-        # Once any channel's level is new, what levels meant at the fit is set aside.
+        level = xp.where(known[rows], x[rows], line)
+        # Once any channel's level is new, the network is shown all of them as if they were usual.
         is_new = (signals.level[rows] < self._levels[0]) | (signals.level[rows] > self._levels[1])
-        trust = cast(~(is_new & has_level).any(1)[:, None] & may_trust_levels, xp.float32)
+        is_new = (is_new & has_level).any(1)[:, None]
+        level = level - signals.level[rows] * is_new
         facts = [
-            trust - 0.7,
             cast(is_known[rows], xp.float32) - 0.7,
             (xp.log1p(edges.since) - 1) / 1.5,
             (xp.log1p(edges.until) - 1) / 1.5,
-            trust * level / 2,
+            level.clip(self._range[0], self._range[1]) / 2,
             ((x[rows] - line) * here / self._size).clip(-4, 4),
             xp.log(signals.roughness[rows] / self._size + 0.05) + 1,
             frame.clock[rows],
@@ -251,7 +253,13 @@ class TimeContext:
             xp.minimum(line, signals.level[rows]) - slack,
             xp.maximum(line, signals.level[rows]) + slack,
         )
-        return Context(xp.stack([line, *bends], 1), xp.concat(facts, axis=1), xp.stack(limits, 1))
+        return Context(
+            xp.stack([line, *bends], 1),
+            xp.concat(facts, axis=1),
+            xp.stack(limits, 1),
+            (slack / (_MOST_SWINGS * self._swing)).clip(0, 1),
+            is_new,
+        )
 
     def features(self, context: Context, is_known: Array) -> Array:
         """The network's input: the facts, and the bends of the channels that are down."""
