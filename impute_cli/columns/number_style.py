@@ -1,5 +1,6 @@
 """Work out how a file writes its numbers: decimal mark, thousands, currency and units."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ _DRESSED = (
     r"(?<suffix>\s?(?:[%‰\p{Sc}]|[°\p{L}][\p{L}/²³°]{0,7}))?\)?$"
 )
 
+_SURE_POINT = re.compile(r"(?m)\.(\d{0,2}|\d{4,})$|\d{4}\.|^-?0?\.|[eE]")  # cannot part thousands
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -30,22 +33,23 @@ class Evidence:
     dress: NumberStyle = field(default_factory=NumberStyle)
     separators: str = ""  # seen before a group of three digits, the commonest first
     open_digits: pl.Series | None = None
-    has_numbers: bool = False
 
 
 def gather_evidence(cells: pl.Series) -> Evidence:
     if cells.dtype != pl.String:
         return Evidence()
-    text = cells.str.strip_chars()
-    text = text.filter(text.str.contains("[0-9]"))
-    is_plain = text.cast(pl.Float64, strict=False).null_count() == 0
-    if is_plain and not text.str.contains(".", literal=True).any():
-        return Evidence(has_numbers=len(text) > 0)
-    if is_plain and text.str.contains(r"\.([0-9]{0,2}|[0-9]{4,})$|[0-9]{4}\.|^-?0?\.|[eE]").any():
-        return Evidence(".", has_numbers=True)
+    text = cells
+    is_plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+    if not is_plain:
+        text = cells.str.strip_chars().filter(cells.str.contains("[0-9]"))
+        is_plain = not text.cast(pl.Float64, strict=False).has_nulls()
+    if is_plain:
+        lines = text.str.join("\n").item()
+        if "." not in lines or _SURE_POINT.search(lines):
+            return Evidence("." if "." in lines else None)
 
     parts = text.str.extract_groups(_DRESSED).struct.unnest().drop_nulls("digits")
-    if len(parts) * 2 < len(text):
+    if len(parts) * 2 < text.count():
         return Evidence()
     digits = parts["digits"]
     suffix = _usual(parts["suffix"])
@@ -61,9 +65,9 @@ def gather_evidence(cells: pl.Series) -> Evidence:
     found = digits.str.extract(r"^[1-9][0-9]{0,2}([^0-9eE])[0-9]{2,3}(?:[^0-9]|$)").drop_nulls()
     separators = "".join(mark for mark, _ in Counter(found.head(10_000)).most_common())
     if n_point or n_comma:
-        return Evidence("." if n_point >= n_comma else ",", dress, separators, None, True)
+        return Evidence("." if n_point >= n_comma else ",", dress, separators)
     is_open = digits.str.contains("[.,]").any()
-    return Evidence(None, dress, separators, digits if is_open else None, True)
+    return Evidence(None, dress, separators, digits if is_open else None)
 
 
 def find_styles(

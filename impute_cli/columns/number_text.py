@@ -110,4 +110,4 @@ def _digits(values: np.ndarray, precision: Precision) -> pl.Series:
     if not precision.min_decimals:
         return text.str.strip_chars_end("0").str.strip_suffix(".")
     optional = decimals - precision.min_decimals
-    return text.str.head(-optional) + text.str.tail(optional).str.strip_chars_end("0")
+    return text.str.strip_chars_end("0").str.pad_end(text.str.len_bytes() - optional, "0")

@@ -103,7 +103,11 @@ class _TextToParquet(_Conversion):
     def prepare(self, batch: Batch, patch: Patch) -> tuple[bytes, np.ndarray]:
         frame = _as_text(self._binding, batch, patch)
         fits = [
-            [self._typed(i, cells, kind) is not None for kind in _TYPES]
+            # A wrong type mostly fails within the first cells.
+            [
+                all(self._typed(i, part, kind) is not None for part in (cells.head(20), cells))
+                for kind in _TYPES
+            ]
             for i, cells in enumerate(frame)
         ]
         return frame.write_ipc(None, compression="lz4").getvalue(), np.array(fits)
@@ -133,6 +137,14 @@ class _TextToParquet(_Conversion):
             return None
         if column.numbers and column.numbers.precision.min_decimals and kind == pl.Int64:
             return None
+        if (
+            column.numbers
+            and kind == pl.Float64
+            and self._binding.styles[position] == NumberStyle()
+        ):
+            quick = cells.cast(kind, strict=False).fill_nan(None)
+            if quick.null_count() == cells.null_count() and not (quick.abs() >= 1e15).any():
+                return quick
         text = cells.str.strip_chars()
         is_hole = (text == "") | text.is_in(column.holes.spellings) & ~text.str.contains("[0-9]")
         if column.holes.guess and column.role != Role.EXCLUDED:

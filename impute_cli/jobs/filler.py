@@ -54,7 +54,8 @@ class Filler:
             return finish(work), work.tallies, work.batch.n_rows
 
         if self.series:
-            results = ordered_map(finished, self.series.works(threads), threads)
+            # Each thread holds a stretch of neighbours, and memory is promised to stay small.
+            results = ordered_map(finished, self.series.works(min(threads, 2)), min(threads, 3))
         else:
             results = ordered_map(lambda item: finished(self.binding.read(*item)), batches, threads)
         for result, tallies, n_rows in results:

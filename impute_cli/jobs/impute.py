@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from impute_cli.bundle import Bundle
+from impute_cli.bundle import Bundle, Manifest
 from impute_cli.errors import ImputeError, count, explain
 from impute_cli.jobs.binding import Work
 from impute_cli.jobs.filler import Filler
@@ -92,6 +92,9 @@ def rewrite(
     options = replace(
         options, expected_names=tuple(c.name for c in fitted.bundle.manifest.schema.inputs)
     )
+    options = replace(
+        options, batch_bytes=options.batch_bytes or _batch_bytes(fitted.bundle.manifest, options)
+    )
     draws = range(not options.with_original, options.draws + 1) if options.draws else [None]
     writer = None
     with one_blas_thread(), source.replayable() if options.draws else nullcontext(source) as source:
@@ -114,6 +117,18 @@ def rewrite(
     outcome.output = output.name
     outcome.warnings += writer.warnings() if writer else []
     return outcome
+
+
+def _batch_bytes(manifest: Manifest, options: Options) -> int | None:
+    """Neighbours and intervals take several times a row's own memory, so their batches are smaller."""
+    if not (manifest.series or options.interval or options.draws):
+        return None
+    n_rows = 2_000
+    if (
+        series := manifest.series
+    ):  # a batch should outweigh the neighbours that are read again with it
+        n_rows = max(n_rows, 2 * series.n_groups * series.lookahead // series.rhythm.step)
+    return min(max(1_200_000, 8 * n_rows * len(manifest.schema.columns)), 24 << 20)
 
 
 def _prepared(

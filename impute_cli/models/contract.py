@@ -170,8 +170,8 @@ class Model(ABC, Generic[SettingsT]):
     def __init__(self, layout: Layout, settings: SettingsT, rhythm: Rhythm | None = None) -> None:
         self.layout, self.settings, self.rhythm = layout, settings, rhythm
         self.weights: Weights = {}
-        # Rows in a call of `reconstruct`; None if it makes no matrix products of its own.
-        self.block_rows: int | None = PANEL * (3 if layout.width < 300 else 1)
+        # Most rows in a call of `reconstruct`; None if it makes no matrix products of its own.
+        self.block_rows: int | None = PANEL * (6 if layout.width < 100 else 1)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         """Take on stored weights. Override it to derive from them what `reconstruct` needs."""

@@ -67,7 +67,13 @@ class TextTable(Table):
             n_settled = self._settle(records, is_row, others)
             if n_settled:
                 has_yielded = True
-                yield self._batch(records, is_row, n_settled)
+                batch = self._batch(records, is_row, n_settled)
+                # A small file is all head, whose cells may have been cut out already.
+                yield (
+                    self.head
+                    if np.array_equal(batch.lines, self.head.lines) and batch.data == self.head.data
+                    else batch
+                )
                 self._pending = self._pending[records.offsets[n_settled] :]
                 self._line += int(records.lines[n_settled])
             self._read(max(size, len(self._pending)))

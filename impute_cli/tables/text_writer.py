@@ -82,6 +82,8 @@ class TextWriter(Writer):
 
 
 def _look_of(head: TextBatch, column: int) -> _Look:
+    if b'"' not in head.data and b" " not in head.data:
+        return _Look()
     raw = head.raw(column).drop_nulls()
     # A logger may quote its "NAN" and not its numbers: go by the numbers.
     values = raw.filter(raw.str.contains(r"\d"))

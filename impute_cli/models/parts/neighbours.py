@@ -8,7 +8,7 @@ import numpy as np
 from impute_cli.models.contract import Rhythm, Timeline
 from impute_cli.models.parts.arrays import Array, cast, namespace, running_max, take_rows
 
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE = 120_000
 
 
 def nearest_readings(is_known: Array) -> tuple[Array, Array]:
