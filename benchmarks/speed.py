@@ -98,7 +98,9 @@ def paths():
 
 def shapes():
     labels = simulated(5_000, 8)
-    labels = labels.with_columns(((pl.nth(j) * 6).round().cast(pl.String) + " street") for j in range(4))
+    labels = labels.with_columns(
+        ((pl.nth(j) * 6).round().cast(pl.String) + " street") for j in range(4)
+    )
     tables = {
         "2,000 × 50": simulated(2_000, 50),
         "20,000 × 50": simulated(20_000, 50),

@@ -15,18 +15,12 @@ from impute_cli.columns.clock import Clock
 from impute_cli.columns.column import Column, Schema
 from impute_cli.columns.matrix import n_codes
 from impute_cli.errors import ImputeError, UsageError
+from impute_cli.models.applying import best_guess, lone_row
 from impute_cli.models.calibration import Calibration
-from impute_cli.models.contract import (
-    Layout,
-    Model,
-    Rhythm,
-    Weights,
-    best_guess,
-    lone_row,
-    under_prefix,
-)
+from impute_cli.models.contract import Layout, Model, Weights, under_prefix
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import MODELS, model_class
+from impute_cli.models.timeline import Rhythm
 
 FORMAT = 1
 _KEY = "impute-cli"

@@ -9,17 +9,11 @@ import pytest
 import torch
 from support import filled, fitted, hourly, imported_by, related, rmse, with_holes, without
 
-from impute_cli.models.contract import (
-    Layout,
-    Rhythm,
-    Run,
-    Task,
-    Timeline,
-    best_guess,
-    reconstruct_all,
-)
+from impute_cli.models.applying import best_guess, reconstruct_all
+from impute_cli.models.contract import Layout, Run, Task
 from impute_cli.models.parts import trees
 from impute_cli.models.registry import MODELS, model_class
+from impute_cli.models.timeline import Rhythm, Timeline
 
 FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
     (n, True) for n in MODELS if MODELS[n].series

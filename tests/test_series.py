@@ -13,6 +13,7 @@ import pytest
 from support import PROGRAM, cli, filled, fitted, hourly, related, rmse, with_holes, without
 
 from impute_cli.errors import ImputeError
+from impute_cli.jobs.series import gate
 
 TRUTH = hourly()
 HOLES = without(
@@ -291,7 +292,8 @@ def test_missing_rows_are_inserted_only_when_asked():
 
 
 @pytest.mark.parametrize("max_gap", [None, 700])
-def test_a_long_stream_does_not_depend_on_where_batches_are_cut(max_gap):
+def test_a_long_stream_does_not_depend_on_where_batches_are_cut(max_gap, monkeypatch):
+    monkeypatch.setattr(gate, "_CELLS_IN_MEMORY", 500)  # so that rows wait on disk
     truth = stations(4_000).sort("time", maintain_order=True)
     is_silent = (truth["site"] == "south") & pl.Series(np.arange(8_000) // 3_000 == 1)
     holes = without(with_holes(truth, 0.05, columns=["temp", "rh"]), rh=range(1_000, 2_600)).filter(

@@ -20,7 +20,7 @@ from impute_cli.columns.profile import as_numbers, as_text
 from impute_cli.columns.reading import ColumnReader, Reading
 from impute_cli.errors import ImputeError, listing
 from impute_cli.jobs.tally import Tally
-from impute_cli.models.contract import Timeline
+from impute_cli.models.timeline import Timeline
 from impute_cli.options import Mark, Options
 from impute_cli.tables.base import Batch, Table
 

@@ -19,7 +19,7 @@ from impute_cli.jobs.evaluation.verdict import averaged, rank, unbeaten_columns
 from impute_cli.jobs.fit import model_name, require_something_to_learn, train
 from impute_cli.jobs.prepare import Prepared, prepare, prepare_for, prepare_like
 from impute_cli.jobs.sample import Sample, draw_sample
-from impute_cli.jobs.series.detect import has_clock
+from impute_cli.jobs.series.candidates import has_clock
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.models.parts.devices import require_cuda
 from impute_cli.models.registry import entry

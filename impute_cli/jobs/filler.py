@@ -12,7 +12,7 @@ from impute_cli.jobs.merge import Estimate, merge, model_inputs
 from impute_cli.jobs.outcome import Outcome, summarize
 from impute_cli.jobs.tally import Tally
 from impute_cli.jobs.uncertainty import Uncertainty
-from impute_cli.models.contract import best_guess
+from impute_cli.models.applying import best_guess
 from impute_cli.models.parts.devices import applying_device
 from impute_cli.options import Options
 from impute_cli.tables.base import Patch, Table, numbered

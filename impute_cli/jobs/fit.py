@@ -14,7 +14,7 @@ from impute_cli.jobs.held_out import held_out_task, score_held_out, score_labels
 from impute_cli.jobs.outcome import Outcome, summarize
 from impute_cli.jobs.prepare import Prepared, prepare, read_profile
 from impute_cli.jobs.sample import draw_sample
-from impute_cli.jobs.series.detect import has_clock
+from impute_cli.jobs.series.candidates import has_clock
 from impute_cli.jobs.tally import Tally
 from impute_cli.models.calibration import Calibration, calibrate
 from impute_cli.models.contract import Model, Progress, Run, Task, Weights, no_progress, with_prefix

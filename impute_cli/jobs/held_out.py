@@ -9,9 +9,11 @@ from impute_cli.bundle import HeldOutError
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.matrix import to_matrix, to_values
 from impute_cli.jobs.prepare import Prepared
-from impute_cli.models.contract import Model, Run, Task, Timeline, best_guess
+from impute_cli.models.applying import best_guess
+from impute_cli.models.contract import Model, Run, Task
 from impute_cli.models.parts.outages import OutagePattern
 from impute_cli.models.predictor import Predictor
+from impute_cli.models.timeline import Timeline
 
 _SHARE = 0.1
 _MOST_CELLS = 500  # in a column of a table

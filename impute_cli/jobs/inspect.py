@@ -14,7 +14,7 @@ from impute_cli.jobs.fit import train
 from impute_cli.jobs.outcome import describe_series, summarize
 from impute_cli.jobs.prepare import prepare
 from impute_cli.jobs.sample import draw_sample
-from impute_cli.jobs.series.detect import has_clock
+from impute_cli.jobs.series.candidates import has_clock
 from impute_cli.jobs.tally import Tally
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.models.parts.outages import run_lengths

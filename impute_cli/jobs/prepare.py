@@ -19,7 +19,8 @@ from impute_cli.jobs.sample import Sample
 from impute_cli.jobs.series.detect import find_series
 from impute_cli.jobs.series.placing import place_sample
 from impute_cli.jobs.series.rhythm import find_rhythm
-from impute_cli.models.contract import Layout, Timeline
+from impute_cli.models.contract import Layout
+from impute_cli.models.timeline import Timeline
 from impute_cli.options import Options
 
 

@@ -7,19 +7,12 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.errors import UsageError
-from impute_cli.models.contract import (
-    Model,
-    NoSettings,
-    Task,
-    Weights,
-    in_blocks,
-    reconstruct_all,
-    under_prefix,
-    with_prefix,
-)
+from impute_cli.models.applying import in_blocks, reconstruct_all
+from impute_cli.models.contract import Model, NoSettings, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.registry import entry, model_class
 
+_EXTRA_EFFORT = 1.8
 _MUST_GAIN = 0.002  # of the squared error, or a member is not worth its time in every fill
 
 
@@ -89,7 +82,11 @@ class Auto(Model[AutoSettings]):
         return kind(self.layout, kind.Settings())
 
     def _for_member(self, task: Task, index: int) -> Task:
-        return replace(task, run=replace(task.run, seed=task.run.seed + 7_919 * index), target=None)
+        return replace(
+            task,
+            run=replace(task.run, seed=task.run.seed + 7_919 * index, extra=_EXTRA_EFFORT),
+            target=None,
+        )
 
     def _store(self, kept: list[int], blend: np.ndarray) -> None:
         self._members = {index: self._members[index] for index in kept}

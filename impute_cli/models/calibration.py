@@ -10,15 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from impute_cli.models.contract import (
-    LEVELS,
-    Model,
-    Task,
-    Weights,
-    best_guess,
-    in_blocks,
-    with_prefix,
-)
+from impute_cli.models.applying import best_guess, in_blocks
+from impute_cli.models.contract import LEVELS, Model, Task, Weights, with_prefix
 from impute_cli.models.parts.normal import fit_normal
 
 normal_chances = np.vectorize(lambda score: (1 + math.erf(score / 2**0.5)) / 2, otypes=[float])

@@ -1,7 +1,7 @@
 """What every model is given, and what it must give back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from impute_cli.models.parts.arrays import PANEL
-from impute_cli.models.parts.blocks import steady_blocks
+from impute_cli.models.timeline import Rhythm, Timeline
 
 Weights = dict[str, np.ndarray]
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
@@ -79,58 +79,15 @@ class Run:
     device: str = "auto"
     threads: int = 1
     progress: Progress = field(default=no_progress, compare=False)
+    extra: float = 1.0  # times the effort, for a model that wants more of its members
+
+    @property
+    def budget(self) -> float:
+        """How much work to do, where 1 is the normal effort."""
+        return EFFORTS[self.effort] * self.extra
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose.encode()])
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """When each row was read. A model gets its rows in order of series, then of time."""
-
-    series: np.ndarray  # (rows,) int64
-    elapsed: np.ndarray  # (rows,) int64 milliseconds
-    wall: np.ndarray  # (rows,) int64 milliseconds as the local clock shows them
-
-    @classmethod
-    def join(cls, parts: Sequence["Timeline"]) -> "Timeline":
-        arrays = [np.array([part.series, part.elapsed, part.wall]) for part in parts]
-        return cls(*np.concatenate([np.zeros((3, 0), np.int64), *arrays], axis=1))
-
-    def take(self, rows: np.ndarray | slice) -> "Timeline":
-        return Timeline(self.series[rows], self.elapsed[rows], self.wall[rows])
-
-    def order(self) -> np.ndarray:
-        return np.lexsort((self.elapsed, self.series))
-
-    def keys(self, rhythm: "Rhythm") -> np.ndarray:
-        """Ordered rows on one line of time, with each series out of sight of the others."""
-        apart = 2 * rhythm.lookahead
-        steps = np.diff(self.elapsed, prepend=self.elapsed[:1]).clip(0, apart)
-        return np.where(np.diff(self.series, prepend=self.series[:1]) == 0, steps, apart).cumsum()
-
-
-class Rhythm(Struct, frozen=True):
-    """The pace of a series, in milliseconds. A fill depends on nothing further than `lookahead`."""
-
-    step: int
-    horizon: int  # the furthest reading that counts as an outage's edge
-    cycles: tuple[int, int]  # a short and a long period, such as a day and a week
-    is_calendar: bool  # whether the hour and the weekday mean something
-
-    @property
-    def near(self) -> int:
-        """The furthest reading that bridges a hole among the neighbours of an edge."""
-        return 24 * self.step
-
-    @property
-    def reach(self) -> int:
-        """How far beyond an outage's edges its fills look."""
-        return max(7 * self.cycles[0], 3 * self.cycles[1]) // 2 + 3 * self.near + self.step
-
-    @property
-    def lookahead(self) -> int:
-        return self.horizon + self.reach
 
 
 @dataclass(frozen=True)
@@ -212,29 +169,6 @@ class Model(ABC, Generic[SettingsT]):
         raise NotImplementedError
 
 
-def in_blocks(
-    model: Model[Any], inputs: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
-) -> Iterator[np.ndarray]:
-    if model.block_rows:
-        return steady_blocks(inputs, model.block_rows, compute)
-    return map(compute, np.array_split(inputs, len(inputs) * model.layout.width // 4_000_000 + 1))
-
-
-def reconstruct_all(model: Model[Any], inputs: np.ndarray) -> np.ndarray:
-    return np.concatenate(list(in_blocks(model, inputs, model.reconstruct)))
-
-
-def likeliest(layout: Layout, z: np.ndarray) -> np.ndarray:
-    """Z in the shape of X: each number, and each column's likeliest label."""
-    codes = [z[:, span].argmax(axis=1) for span in layout.label_spans]
-    return np.column_stack([z[:, : layout.n_numbers], *codes]).astype(np.float32)
-
-
-def best_guess(model: Model[Any], inputs: np.ndarray) -> np.ndarray:
-    blocks = in_blocks(model, inputs, model.reconstruct)
-    return np.concatenate([likeliest(model.layout, z) for z in blocks])
-
-
 def with_prefix(prefix: str, weights: Weights) -> Weights:
     return {f"{prefix}.{name}": array for name, array in weights.items()}
 
@@ -242,10 +176,3 @@ def with_prefix(prefix: str, weights: Weights) -> Weights:
 def under_prefix(prefix: str, weights: Weights) -> Weights:
     start = len(prefix) + 1
     return {name[start:]: array for name, array in weights.items() if name[:start] == f"{prefix}."}
-
-
-def lone_row(model: Model[Any]) -> np.ndarray:
-    """The inputs of a row of holes with no neighbours."""
-    zero = np.zeros(1, np.int64)
-    holes = np.full((1, model.layout.n_columns), np.nan, np.float32)
-    return model.inputs(holes, Timeline(zero, zero, zero), zero)

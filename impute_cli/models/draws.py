@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from impute_cli.models.applying import in_blocks
 from impute_cli.models.calibration import SCALES, Calibration, normal_chances
-from impute_cli.models.contract import Layout, Timeline, in_blocks, under_prefix
+from impute_cli.models.contract import Layout, under_prefix
 from impute_cli.models.parts.chance import row_chances, row_normals
 from impute_cli.models.parts.normal import Normal
+from impute_cli.models.timeline import Timeline
 
 _MOST_ROUNDS = 12  # a row with more holes draws several in a round
 _PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure

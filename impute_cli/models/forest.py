@@ -6,7 +6,6 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.models.contract import (
-    EFFORTS,
     Model,
     NoSettings,
     Task,
@@ -98,7 +97,7 @@ class Forest(Model[ForestSettings]):
 
     def _grow_one(self, task: Task, column: int, inputs: np.ndarray) -> Weights:
         layout, rng = self.layout, task.run.rng(f"forest {column}")
-        effort = EFFORTS[task.run.effort]
+        effort = task.run.budget
         rows = rng.permutation(np.flatnonzero(~np.isnan(task.values[:, column])))[
             : 5_000_000 // layout.n_columns
         ]

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import EFFORTS, Model, NoSettings, Task, Weights
+from impute_cli.models.contract import Model, NoSettings, Task, Weights
 from impute_cli.models.parts.normal import Normal, fit_normal
 
 _MOST_CELLS = 20_000_000  # of the one-hot table that is fitted
@@ -44,7 +44,7 @@ class Gaussian(LinearModel[GaussianSettings]):
     Settings = GaussianSettings
 
     def fit(self, task: Task) -> None:
-        n_rounds = int(self.settings.rounds * EFFORTS[task.run.effort] ** 0.5) or 1
+        n_rounds = int(self.settings.rounds * task.run.budget**0.5) or 1
         self.load(
             fit_normal(
                 self._one_hot(task), task.run.rng("em"), n_rounds, self.settings.ridge

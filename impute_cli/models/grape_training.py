@@ -6,16 +6,16 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy, smooth_l1_loss
 
-from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.grape import GrapeSettings, Graph
 from impute_cli.models.parts.arrays import look_up, to_device, to_numpy
 from impute_cli.models.parts.devices import training_device
 from impute_cli.models.parts.ranks import Ranks
 from impute_cli.models.parts.training import (
     Dice,
+    MaskedLoss,
     Parameters,
     Schedule,
-    masked_loss,
     quick_dtype,
     train,
 )
@@ -33,10 +33,7 @@ def train_grape(
     n_steps = (
         int(
             share
-            * (
-                settings.steps
-                or EFFORTS[run.effort] * np.clip(400 * (n_rows / 500) ** 0.35, 150, 1_400)
-            )
+            * (settings.steps or run.budget * np.clip(400 * (n_rows / 500) ** 0.35, 150, 1_400))
         )
         or 1
     )
@@ -53,6 +50,8 @@ def train_grape(
     ]
     ranks = to_device(Ranks(weights["knots"]).of(np.nan_to_num(task.values)), device)
     heard, code = (to_device(weights[name], device) for name in ("heard", "code"))
+
+    masked_loss = MaskedLoss(layout, 0.7, device)
 
     def gather(i: int, messages: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
         """The running mean, with the gradient of this batch's mean."""
@@ -89,7 +88,7 @@ def train_grape(
     def loss_of(parameters: Parameters, batch: tuple[Tensor, ...]) -> Tensor:
         x, codes, kept, dropped, label, has_label = batch
         numbers, logits = graph.cells(parameters, x, codes, kept, gather)
-        loss = masked_loss(layout, numbers, logits, x, dropped + kept, 0.7)
+        loss = masked_loss(numbers, logits, x, dropped + kept)
         if task.target is None:
             return loss
         out = graph.label(parameters, numbers, logits)

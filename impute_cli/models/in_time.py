@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from impute_cli.models.contract import Timeline
 from impute_cli.models.mean import Mean
 from impute_cli.models.parts.arrays import take_rows
 from impute_cli.models.parts.neighbours import Edges, nearest_readings, with_context
+from impute_cli.models.timeline import Timeline
 
 _NEIGHBOURS_CHANCE = 0.7  # of being a hole's label too
 

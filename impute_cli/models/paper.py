@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import EFFORTS, Model, NoSettings, Task, Weights
+from impute_cli.models.contract import Model, NoSettings, Task, Weights
 from impute_cli.models.mdae.settings import Rate, Share, Steps
 from impute_cli.models.parts.arrays import Array, relu, to_device, to_numpy
 from impute_cli.models.parts.devices import training_device
@@ -64,10 +64,10 @@ class PaperAe(Model[PlainSettings]):
     def _train(self, task: Task, weights: Weights, share: float) -> None:
         import torch
 
-        from impute_cli.models.parts.training import Dice, Parameters, Schedule, masked_loss, train
+        from impute_cli.models.parts.training import Dice, MaskedLoss, Parameters, Schedule, train
 
         layout, n, mu = self.layout, self.layout.n_numbers, getattr(self.settings, "mu", 0.0)
-        n_steps = int(share * (self.settings.steps or 1_200 * EFFORTS[task.run.effort])) or 1
+        n_steps = int(share * (self.settings.steps or 1_200 * task.run.budget)) or 1
         device = training_device(
             task.run.device, 3.0 * n_steps * _BATCH * sum(w.size for w in weights.values())
         )
@@ -79,6 +79,8 @@ class PaperAe(Model[PlainSettings]):
             layout.code_of,
         )
         values, is_known, column_of, code_of = (to_device(array, device) for array in arrays)
+
+        masked_loss = MaskedLoss(layout, 1.0, device)
 
         def chunks() -> Iterator[Iterator[tuple[Array, ...]]]:
             while True:
@@ -95,7 +97,7 @@ class PaperAe(Model[PlainSettings]):
 
         def loss_of(parameters: Parameters, batch: tuple[Array, ...]) -> torch.Tensor:
             out = forward(parameters, batch[0])
-            return masked_loss(layout, out[:, :n], out[:, n:], batch[1], batch[2], 1.0)
+            return masked_loss(out[:, :n], out[:, n:], batch[1], batch[2])
 
         self.load(
             train(

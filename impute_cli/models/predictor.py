@@ -5,17 +5,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
+from impute_cli.models.applying import best_guess, in_blocks
 from impute_cli.models.calibration import Calibration
-from impute_cli.models.contract import (
-    EFFORTS,
-    NoSettings,
-    Task,
-    Weights,
-    best_guess,
-    in_blocks,
-    under_prefix,
-    with_prefix,
-)
+from impute_cli.models.contract import NoSettings, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.draws import draw_rows
 from impute_cli.models.parts.trees import boosted_sum, forest_average, grow_boosting, grow_forest
 
@@ -66,7 +58,7 @@ class Predictor:
         features = self._features(
             values, self._completions(values, min(self._settings.draws, 1))[0]
         )
-        effort = EFFORTS[task.run.effort]
+        effort = task.run.budget
         if self._settings.learner == "boosting" and len(np.unique(target)) > 1:
             n_trees = self._settings.label_trees or int(
                 effort**0.5 * np.clip(len(rows) ** 0.5 * 4, 100, 500)

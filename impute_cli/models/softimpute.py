@@ -10,7 +10,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import NoSettings, Task, Weights, reconstruct_all
+from impute_cli.models.applying import reconstruct_all
+from impute_cli.models.contract import NoSettings, Task, Weights
 from impute_cli.models.gaussian import LinearModel
 from impute_cli.models.parts.normal import MAX_RANK, Normal
 

@@ -10,7 +10,7 @@ from impute_cli.columns.labels import coder
 from impute_cli.columns.matrix import to_values
 from impute_cli.jobs.predict import as_prediction
 from impute_cli.jobs.prepare import Prepared
-from impute_cli.models.contract import best_guess
+from impute_cli.models.applying import best_guess
 from impute_cli.threads import one_blas_thread
 
 

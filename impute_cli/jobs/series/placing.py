@@ -7,7 +7,7 @@ from impute_cli.columns.column import NumberStyle
 from impute_cli.jobs.sample import Sample
 from impute_cli.jobs.series.rhythm import usual_step
 from impute_cli.jobs.series.timekeeper import MOST_REPEATED, Stamps, place_all, share_repeated
-from impute_cli.models.contract import Timeline
+from impute_cli.models.timeline import Timeline
 
 
 def read_times(sample: Sample, clock: Clock) -> list[Stamps]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from impute_cli.columns.clock import Clock
 from impute_cli.columns.time_text import DAY, SECOND
-from impute_cli.models.contract import Rhythm, Timeline
 from impute_cli.models.parts.outages import longest_run
+from impute_cli.models.timeline import Rhythm, Timeline
 
 _MOST_STEPS_IN_A_CYCLE = 2_100  # a week of five-minute readings
 _HORIZON_STEPS = (200, 2_000)
@@ -13,8 +13,7 @@ _YEAR = 365 * DAY + DAY // 4
 
 
 def usual_step(timeline: Timeline) -> int:
-    ordered = timeline.take(timeline.order())
-    steps = np.diff(ordered.elapsed)[np.diff(ordered.series) == 0]
+    steps = timeline.steps()
     steps = steps[steps > 0]
     return int(np.quantile(steps, 0.5, method="lower")) if len(steps) else SECOND
 

@@ -11,8 +11,9 @@ from impute_cli.errors import ImputeError, UsageError, count, listing
 from impute_cli.jobs.binding import Binding, Work
 from impute_cli.jobs.outcome import Outcome
 from impute_cli.jobs.series.durations import read_max_gap
-from impute_cli.jobs.series.gate import OutageGate
+from impute_cli.jobs.series.gate import hold_for_outages
 from impute_cli.jobs.series.insertion import RowInserter
+from impute_cli.jobs.series.meter import OutageMeter
 from impute_cli.jobs.series.timekeeper import (
     MOST_REPEATED,
     Stamps,
@@ -21,7 +22,7 @@ from impute_cli.jobs.series.timekeeper import (
     share_repeated,
 )
 from impute_cli.jobs.series.window import Window, concatenate
-from impute_cli.models.contract import Timeline
+from impute_cli.models.timeline import Timeline
 from impute_cli.options import Options
 from impute_cli.tables.base import Batch, numbered
 from impute_cli.tables.source import Source
@@ -43,7 +44,7 @@ class SeriesStream:
         if max_gap and max_gap.is_duration and not spec.clock.is_calendar:
             raise UsageError("This clock has no unit, so --max-gap takes a number of rows.")
         self._keeper = self._new_keeper()
-        self._gate = OutageGate(binding, spec.rhythm, max_gap)
+        self._meter = OutageMeter(binding, spec.rhythm, max_gap)
         self._inserter = (
             RowInserter(binding, spec, self._key_positions(binding))
             if options.insert_rows
@@ -67,7 +68,7 @@ class SeriesStream:
         return (self._as_they_come if is_ordered else self._all_at_once)(context, own)
 
     def report(self, outcome: Outcome) -> None:
-        self._gate.report(outcome, self._spec.longest_scored)
+        self._meter.report(outcome, self._spec.longest_scored)
         outcome.inserted_rows = self._inserter.n_inserted if self._inserter else 0
         outcome.warnings += self._inserter.warnings() if self._inserter else []
         if self._n_untimed:
@@ -92,7 +93,7 @@ class SeriesStream:
         window = Window(self._binding, self._spec.rhythm)
         for work, stamps in context:
             self._place(work, self._keeper.place(stamps))
-            self._gate.measure(work, self._keeper.open_series(), is_context=True)
+            self._meter.measure(work, self._keeper.open_series(), is_context=True)
             window.remember(work)
         self._n_untimed = 0
 
@@ -102,7 +103,9 @@ class SeriesStream:
                 self._refuse_mixed(self._keeper.n_repeated / max(self._keeper.n_timed, 50))
                 yield work, self._keeper.open_series()
 
-        for work, open_series in self._gate.pass_through(placed()):
+        for work, open_series in hold_for_outages(
+            placed(), self._meter, self._binding.table.is_slow
+        ):
             yield from window.push(work, open_series)
         yield from window.flush()
 
@@ -120,7 +123,7 @@ class SeriesStream:
         self._refuse_mixed(share_repeated(timeline.take(slice(bounds[len(context)], None))))
         for work, start, stop in zip(works, bounds, bounds[1:], strict=False):
             self._place(work, timeline.take(slice(start, stop)))
-        self._gate.judge_all(works, len(context))
+        self._meter.judge_all(works, len(context))
         order = timeline.order()
         values, places = concatenate(works)[0][order], np.argsort(order)
         timeline = timeline.take(order)

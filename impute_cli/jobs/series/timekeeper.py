@@ -10,7 +10,7 @@ from impute_cli.columns.clock import NO_TIME, Clock
 from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.profile import as_text
 from impute_cli.columns.time_text import DAY, HOUR, SECOND
-from impute_cli.models.contract import Timeline
+from impute_cli.models.timeline import Timeline
 
 MOST_REPEATED = 0.2  # more repeated times than this are several stations, not a stuttering clock
 
@@ -152,6 +152,4 @@ def place_all(clock: Clock, step: int, stamps: Stamps) -> Timeline:
 
 def share_repeated(timeline: Timeline) -> float:
     """Of the rows, those with the same time as another of their series."""
-    ordered = timeline.take(timeline.order())
-    repeats = (np.diff(ordered.series) == 0) & (np.diff(ordered.elapsed) == 0)
-    return float(repeats.sum() / max(len(repeats), 1))
+    return float((timeline.steps() == 0).sum() / max(len(timeline.series) - 1, 1))

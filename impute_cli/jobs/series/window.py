@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from impute_cli.jobs.binding import Binding, Work
-from impute_cli.models.contract import Rhythm, Timeline
+from impute_cli.models.timeline import Rhythm, Timeline
 
 
 def concatenate(works: Sequence[Work]) -> tuple[np.ndarray, Timeline]:

@@ -1,6 +1,7 @@
 """What the table and the series form of mDAE share in training: the step, its loss and its size."""
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +15,16 @@ from impute_cli.models.parts.devices import training_device
 from impute_cli.models.parts.network import trunk
 from impute_cli.models.parts.training import (
     Dice,
+    MaskedLoss,
     Parameters,
     Schedule,
-    masked_loss,
     quick_dtype,
     train,
 )
 
 # In the loss, beside 1 for a corrupted number:
-_VISIBLE_WEIGHT, _LABEL_WEIGHT, _QUANTILE_WEIGHT = 0.4, 0.7, 0.1
+_VISIBLE_WEIGHT, _LABEL_WEIGHT, _QUANTILE_WEIGHT = 0.4, 0.7, 0.2
+_STEPS_TO_A_QUANTILE_LOSS = 3  # its many small operations would slow every step by a tenth
 _FEW_ROWS = 1_500  # so few are soon learnt by heart, and get this much dropout and weight decay:
 _DROPOUT, _DECAY = 0.3, 0.3
 _RESUMED_STEPS, _RESUMED_RATE = 0.25, 0.4
@@ -81,15 +83,19 @@ class Trainer:
         masks = ((draws >= self._dropout) / (1 - self._dropout)).to(self.dtype)
         levels = torch.tensor(LEVELS, device=self.device)[:, None]
 
+        masked_loss, steps = MaskedLoss(layout, _LABEL_WEIGHT, self.device), count()
+
         def loss_of(parameters: Parameters, batch: Batch) -> Tensor:
             start = int(rng.integers(4 * n_batch))
             dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
             hidden = trunk(parameters, batch.features, dropout)
             numbers, logits = read_out(parameters, hidden, batch.guesses)
             weight = batch.hidden + _VISIBLE_WEIGHT * batch.visible
-            loss = masked_loss(layout, numbers, logits, batch.x, weight, _LABEL_WEIGHT)
+            loss = masked_loss(numbers, logits, batch.x, weight)
 
-            some, n = slice(max(n_batch // 4, 1)), layout.n_numbers
+            if next(steps) % _STEPS_TO_A_QUANTILE_LOSS:
+                return loss
+            some, n = slice(max(n_batch // 2, 1)), layout.n_numbers
             quantiles = error_quantiles(parameters, hidden[some]).swapaxes(1, 2)
             misses = (batch.x[some, :n] - numbers[some].detach())[:, None] - quantiles
             pinball = (misses * (levels - (misses < 0).float())).sum(1)

@@ -5,29 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from impute_cli.models.contract import (
-    Model,
-    Task,
-    Timeline,
-    Weights,
-    lone_row,
-    reconstruct_all,
-    under_prefix,
-    with_prefix,
-)
+from impute_cli.models.applying import lone_row, reconstruct_all
+from impute_cli.models.contract import Model, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.mdae.heads import error_quantiles, new_spread
 from impute_cli.models.mdae.settings import SeriesSettings, width_of
-from impute_cli.models.mdae.time_context import (
-    BEND_PRIOR,
-    Context,
-    Frame,
-    TimeContext,
-    fit_time_context,
-)
+from impute_cli.models.mdae.time_context import BEND_PRIOR, Context, TimeContext, fit_time_context
+from impute_cli.models.mdae.time_signals import Frame
 from impute_cli.models.parts.arrays import Array, cast, to_device, to_numpy
 from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.neighbours import with_context
 from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
+from impute_cli.models.timeline import Timeline
 
 # Outages give noisy gradients, and the network learns faster when its outputs move in small steps.
 _GATE_STEP, _SHIFT_STEP = 0.03, 0.1

@@ -6,13 +6,15 @@ from itertools import cycle
 import numpy as np
 import torch
 
-from impute_cli.models.contract import EFFORTS, Layout, Rhythm, Task, Weights, under_prefix
+from impute_cli.models.contract import Layout, Task, Weights, under_prefix
 from impute_cli.models.mdae.learning import Batch, Trainer
 from impute_cli.models.mdae.series import bend_the_line
 from impute_cli.models.mdae.settings import SeriesSettings
-from impute_cli.models.mdae.time_context import Frame, TimeContext
+from impute_cli.models.mdae.time_context import TimeContext
+from impute_cli.models.mdae.time_signals import Frame
 from impute_cli.models.parts.arrays import to_device
 from impute_cli.models.parts.outages import OutagePattern
+from impute_cli.models.timeline import Rhythm
 
 _CELLS_IN_A_STRETCH = 120_000
 _ROWS_USED = 0.7  # of those that one set of outages touches
@@ -29,7 +31,7 @@ def train_on_series(
 ) -> Weights:
     assert task.timeline
     (n_rows, p), keys = task.values.shape, task.timeline.keys(rhythm)
-    n_steps = int(EFFORTS[task.run.effort] * np.clip(240 * (n_rows / 1_000) ** 0.52, 100, 1_400))
+    n_steps = int(task.run.budget * np.clip(240 * (n_rows / 1_000) ** 0.52, 100, 1_400))
     network = under_prefix("net", weights)
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     device, dice = trainer.device, trainer.dice

@@ -1,16 +1,12 @@
 """mDAE for a table, one row at a time."""
 
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
 import numpy as np
 
-from impute_cli.models.contract import (
-    Model,
-    Task,
-    Weights,
-    in_blocks,
-    likeliest,
-    under_prefix,
-    with_prefix,
-)
+from impute_cli.models.applying import in_blocks, likeliest
+from impute_cli.models.contract import Model, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.mdae.features import Encoded, Features, fit_features
 from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
 from impute_cli.models.mdae.settings import MdaeSettings, width_of
@@ -30,7 +26,12 @@ class Mdae(Model[MdaeSettings]):
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
 
     def fit(self, task: Task) -> None:
-        features = with_prefix("features", fit_features(task, self.layout))
+        with ThreadPoolExecutor(
+            1
+        ) as aside:  # torch takes a second to load, and numpy can work meanwhile
+            if task.run.threads > 1:
+                aside.submit(import_module, "torch")
+            features = with_prefix("features", fit_features(task, self.layout))
         mus = _MU_CANDIDATES if self.settings.mu == "auto" else (self.settings.mu,)
         fits = [self._fit_with(task, features, mu) for mu in mus]
         self.load(min(fits, key=lambda fit: fit[0])[1])

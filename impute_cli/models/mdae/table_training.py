@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix
+from impute_cli.models.contract import Layout, Task, Weights, under_prefix
 from impute_cli.models.mdae.features import Features
 from impute_cli.models.mdae.heads import read_out
 from impute_cli.models.mdae.learning import Batch, Trainer
@@ -17,8 +17,8 @@ def train_on_table(
 ) -> Weights:
     network, n_rows = under_prefix("net", weights), len(task.values)
     # Labels go on gaining long after numbers have settled.
-    growth, most = (0.34, 1_700) if layout.n_labels else (0.19, 950)
-    n_steps = int(EFFORTS[task.run.effort] * np.clip(375 * (n_rows / 300) ** growth, 150, most))
+    base, growth, most = (350, 0.34, 1_500) if layout.n_labels else (270, 0.16, 650)
+    n_steps = int(task.run.budget * np.clip(base * (n_rows / 300) ** growth, 150, most))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)
     values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)

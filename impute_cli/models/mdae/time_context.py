@@ -6,20 +6,19 @@ between the same two edges. The network decides how much of each bend to take. A
 relative to the nearby readings, so a level that has moved since the fit is followed.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from impute_cli.models.contract import Layout, Rhythm, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.mdae.time_signals import Frame, Signals, n_phases
 from impute_cli.models.parts.arrays import Array, cast, namespace, take_rows, to_device
 from impute_cli.models.parts.neighbours import Edges, nearest_readings
 from impute_cli.models.parts.normal import Normal, fit_normal
+from impute_cli.models.timeline import Rhythm
 
-_FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
-_MOST_PHASES = 336
-_MOST_SIZES, _DOUBT = 6, 0.002
-_LAG_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
+_MOST_SIZES = 6  # that a channel's largest change counts for
+_DOUBT = 0.002  # the ridge on how channels move together
 # A channel that is still this season gets no storm from the season of the fit.
 _MOST_SWINGS, _FEWEST_READINGS, _FAR = 4, 12, 1e6
 BEND_PRIOR = (0.5, 0.1, 0.1, 0.0, 0.7, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -33,115 +32,15 @@ class Context(NamedTuple):
     is_new: Array  # (rows, 1) whether a level around the row is unlike any at the fit
 
 
-@dataclass(frozen=True)
-class Frame:
-    """What depends on the times alone: row numbers of lags and windows, and the phase."""
-
-    keys: Array
-    lags: list[tuple[Array, Array]]  # rows, and a weight that is 0 where there is no such row
-    long_lags: list[tuple[Array, Array]]
-    windows: list[tuple[Array, Array]]  # a short and a long cycle around each row
-    phase: Array
-    clock: Array  # (rows, 6) sines and cosines of the cycles
-
-    @classmethod
-    def of(cls, keys: np.ndarray, wall: np.ndarray, rhythm: Rhythm, device: str = "cpu") -> "Frame":
-        short, long = rhythm.cycles
-
-        def moved(*arrays: np.ndarray) -> tuple[Array, Array]:
-            return to_device(arrays[0], device), to_device(arrays[1], device)
-
-        def lag(shift: int, weight: float) -> tuple[Array, Array]:
-            rows = np.searchsorted(keys, keys + shift - rhythm.step // 2).clip(0, len(keys) - 1)
-            is_there = np.abs(keys[rows] - keys - shift) <= rhythm.step // 2
-            return moved(rows, (is_there * weight).astype(np.float32)[:, None])
-
-        windows = [
-            moved(
-                np.searchsorted(keys, keys - c // 2), np.searchsorted(keys, keys + c // 2, "right")
-            )
-            for c in (short, long)
-        ]
-        angles = (
-            2
-            * np.pi
-            * np.column_stack(
-                [wall % short / short, 2 * (wall % short) / short, wall % long / long]
-            )
-        )
-        clock = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32) * rhythm.is_calendar
-        phase = (wall + rhythm.step // 4) % long * _n_phases(rhythm) // long
-        return cls(
-            to_device(keys, device),
-            [
-                lag(sign * k * short, weight)
-                for k, weight in _LAG_WEIGHTS.items()
-                for sign in (-1, 1)
-            ],
-            [lag(sign * long, 1.0) for sign in (-1, 1)],
-            windows,
-            *moved(phase, clock),
-        )
-
-
-def _n_phases(rhythm: Rhythm) -> int:
-    return min(rhythm.cycles[1] // rhythm.step, _MOST_PHASES) if rhythm.is_calendar else 1
-
-
-def _window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The mean of the known cells, 0 where there are none, and their number."""
-    xp, n = namespace(signal), signal.shape[1]
-    both = xp.concat(
-        [cast(signal * weight * _FIXED_POINT, xp.int64), cast(weight, xp.int64)], axis=1
-    )
-    sums = xp.concat([both[:1] * 0, both.cumsum(0)])
-    inside = cast(sums[window[1]] - sums[window[0]], xp.float32)
-    return inside[:, :n] / (inside[:, n:].clip(1, None) * _FIXED_POINT), inside[:, n:]
-
-
-class _Signals:
-    """The channels split into level, cycles and the rest, with a value in every row."""
-
-    def __init__(
-        self, x: Array, is_known: Array, nearest: tuple[Array, Array], frame: Frame, rhythm: Rhythm
-    ) -> None:
-        xp, self._is_known = namespace(x), is_known
-        known = cast(is_known, xp.float32)
-        every_row = xp.arange(len(x), device=x.device)
-        self.near = Edges.find(nearest, frame.keys, every_row, rhythm.near, rhythm.step)
-        short_level, self.level = (_window_mean(x, known, window)[0] for window in frame.windows)
-        self.daily = self._average((x - short_level) * known, known, frame.lags)
-        self.weekly = self._average((x - self.level) * known, known, frame.long_lags, self.daily)
-        self.rest = self.bridged(x - self.daily, self.level)
-        self.swing, self.n_readings = _window_mean(abs(x - self.level), known, frame.windows[1])
-        has_line = known * self.near.exist
-        self.roughness, _ = _window_mean(abs(x - self.near.across(x)), has_line, frame.windows[1])
-
-    def bridged(self, signal: Array, otherwise: Array) -> Array:
-        xp = namespace(signal)
-        return xp.where(
-            self._is_known, signal, xp.where(self.near.exist, self.near.across(signal), otherwise)
-        )
-
-    @staticmethod
-    def _average(
-        signal: Array, known: Array, lags: list[tuple[Array, Array]], otherwise: Array = 0
-    ) -> Array:
-        total = sum(signal[rows] * weight for rows, weight in lags)
-        return (total + 0.1 * otherwise) / (
-            sum(known[rows] * weight for rows, weight in lags) + 0.1
-        )
-
-
 def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
     """The usual shape of the long cycle, and how the channels' changes go together."""
     assert task.timeline
     numbers = task.values[:, : layout.n_numbers]
     x, is_known = np.nan_to_num(numbers), ~np.isnan(numbers)
     frame = Frame.of(task.timeline.keys(rhythm), task.timeline.wall, rhythm)
-    signals = _Signals(x, is_known, nearest_readings(is_known), frame, rhythm)
+    signals = Signals(x, is_known, nearest_readings(is_known), frame, rhythm)
 
-    totals, counts = np.zeros((2, _n_phases(rhythm), x.shape[1]))
+    totals, counts = np.zeros((2, n_phases(rhythm), x.shape[1]))
     np.add.at(totals, frame.phase, (x - signals.level) * is_known)
     np.add.at(counts, frame.phase, is_known)
     # With few long cycles a phase's mean would be little more than the cell itself.
@@ -204,7 +103,7 @@ class TimeContext:
         x, known = values[:, :n], is_known[:, :n]
         number_nearest = nearest[0][:, :n], nearest[1][:, :n]
         own = Edges(*(part[:, :n] for part in vars(edges).values()))
-        signals = _Signals(x, known, number_nearest, frame, rhythm)
+        signals = Signals(x, known, number_nearest, frame, rhythm)
 
         line = own.across(x) * own.exist
         others = self._from_others(signals.rest)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from impute_cli.models.contract import EFFORTS, Layout, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.parts.arrays import PANEL, Array, cast, namespace, to_device
 from impute_cli.models.parts.blocks import steady_blocks
 from impute_cli.models.parts.mixture import Mixture, fit_mixture
@@ -114,7 +114,7 @@ def fit_first_guess(task: Task, layout: Layout) -> Weights:
     ends = np.array([np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)])
     plain = with_prefix("normal", normal.weights()) | {"range": ends, "dummies": dummies}
 
-    effort = EFFORTS[task.run.effort] ** 0.5
+    effort = task.run.budget**0.5
     n_components = int(min(len(values) / max(100, 6 * n), 32 * effort, 4_000 / (n + 1)))
     if n < 2 or n_components < 2:
         return plain

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from impute_cli.models.contract import Rhythm, Timeline
 from impute_cli.models.parts.arrays import Array, cast, namespace, running_max, take_rows
+from impute_cli.models.timeline import Rhythm, Timeline
 
 _CELLS_AT_ONCE = 120_000
 

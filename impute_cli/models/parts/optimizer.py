@@ -16,6 +16,7 @@ from impute_cli.models.contract import Weights
 _MOMENTUM = 0.9
 _SQUARE_MOMENTUM = 0.99
 _MUON_OVER_ADAM = 7.0
+_N_ITERATIONS = 3
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s Newton-Schulz coefficients
 
 
@@ -73,8 +74,8 @@ def _orthogonalized(stack: Tensor) -> Tensor:
     if stack.shape[1] > stack.shape[2]:
         return _orthogonalized(stack.mT).mT
     stack = stack / (torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(4):
-        gram = stack @ stack.mT
+    for _ in range(_N_ITERATIONS):
+        gram = stack @ stack.mT.contiguous()
         polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
         stack = torch.baddbmm(stack, polynomial, stack, beta=_QUINTIC[0])
     return stack

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from impute_cli.errors import ImputeError
 from impute_cli.models.contract import Layout, Run, Weights
@@ -18,6 +18,7 @@ from impute_cli.threads import ahead
 BatchT = TypeVar("BatchT")
 Parameters = dict[str, Tensor]
 _WARM_UP = 0.05
+_COLUMNS_AT_ONCE = 64
 _MOST_THREADS = 4  # on matrices this small, more only wait for each other
 
 
@@ -60,17 +61,33 @@ class Dice:
         return is_hidden * is_known
 
 
-def masked_loss(
-    layout: Layout, numbers: Tensor, logits: Tensor, x: Tensor, weight: Tensor, label_weight: float
-) -> Tensor:
-    """Squared error and cross-entropy, each cell times its weight. `x` has no NaN."""
-    n = layout.n_numbers
-    loss = ((numbers - x[:, :n]).square() * weight[:, :n]).sum()
-    if layout.n_labels:
-        columns = zip(logits.split(list(layout.n_labels), 1), x[:, n:].long().T, strict=True)
-        surprises = [cross_entropy(scores, codes, reduction="none") for scores, codes in columns]
-        loss = loss + label_weight * (torch.stack(surprises, 1) * weight[:, n:]).sum()
-    return loss / len(x)
+class MaskedLoss:
+    """Squared error and cross-entropy, each cell times its weight."""
+
+    def __init__(self, layout: Layout, label_weight: float, device: str) -> None:
+        self._n, self._label_weight = layout.n_numbers, label_weight
+        starts = [span.start - self._n for span in layout.label_spans]
+        self._starts = torch.tensor(starts, device=device)
+        # A product sums the labels of many columns at once; a loop would cost more than the layers.
+        groups = [
+            layout.n_labels[i : i + _COLUMNS_AT_ONCE]
+            for i in range(0, len(starts), _COLUMNS_AT_ONCE)
+        ]
+        self._sums = [
+            torch.tensor(np.eye(len(n), dtype=np.float32).repeat(n, 0), device=device)
+            for n in groups
+        ]
+
+    def __call__(self, numbers: Tensor, logits: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        """`x` has no NaN."""
+        n = self._n
+        loss = ((numbers - x[:, :n]).square() * weight[:, :n]).sum()
+        if len(self._starts):
+            scores = logits.clamp(-60, 60).exp().split([len(sums) for sums in self._sums], 1)
+            totals = torch.cat(list(map(torch.matmul, scores, self._sums)), 1).log()
+            surprises = totals - logits.gather(1, self._starts + x[:, n:].long()).clamp(max=60)
+            loss = loss + self._label_weight * (surprises * weight[:, n:]).sum()
+        return loss / len(x)
 
 
 def train(
