@@ -166,6 +166,14 @@ def test_an_odd_first_row_is_a_row(first):
     assert filled(source).outcome.rows == 5
 
 
+def test_a_logger_with_a_dead_channel_keeps_its_four_header_lines():
+    top = '"TOA5","7","CR300"\n"TIMESTAMP","RECORD","Air","Soil"\n"TS","RN","",""\n"","","Smp","Smp"\n'
+    result = filled(
+        top + "".join(f'"2024-01-{i + 1:02}",{i},{i * i % 7}.5,"NAN"\n' for i in range(20))
+    )
+    assert result.outcome.rows == 20 and result.column("Soil").role == "empty"
+
+
 def test_a_conversion_loses_no_line_in_silence():
     with pytest.raises(ImputeError, match="ragged rows"):
         filled(after_rows(CLEAN, 9, "1,2"), keep_ragged=True, format_name="parquet")

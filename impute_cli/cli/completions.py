@@ -96,6 +96,7 @@ def _header(path: str) -> list[str]:
             return list(pq.read_schema(path).names)
         with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
             lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:8]
-        rows = [row for delimiter in ",;\t|" for row in csv.reader(lines, delimiter=delimiter)]
+        tables = [list(csv.reader(lines, delimiter=delimiter)) for delimiter in ",;\t|"]
+        rows = max(tables, key=lambda rows: len(rows[-1]))  # the last line is a row, not a title
         return [name.strip() for name in max(rows, key=len) if name.strip()]
     return []

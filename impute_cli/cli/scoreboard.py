@@ -45,7 +45,7 @@ def show(figures: dict[str, Any], is_quiet: bool) -> None:
         for sentence in verdicts(figures):
             terminal.say(out, sentence)
         if figures["next"]:
-            terminal.say(out, f"Next: {figures['next']}", "bold")
+            terminal.say(out, f"Next: {figures['next']}", "bold", is_command=True)
     terminal.say_remarks(
         terminal.console(sys.stderr),
         [] if is_quiet else figures["notes"],

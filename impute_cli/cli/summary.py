@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from impute_cli.jobs.many import FileResult
 
 LEGEND = "error: held-out RMSE or wrong labels; baseline: that of the mean or mode."
+_NARROW = 72
 _MOST_COLUMNS, _MOST_REMARKS = 60, 20
 
 
@@ -41,6 +42,8 @@ def show(
                 "baseline",
             ]
             rows = [_row(column, is_fit) for column in shown[:_MOST_COLUMNS]]
+            if out.width < _NARROW and not is_fit:  # the role matters least
+                rows = [[row[0], "", *row[2:]] for row in rows]
             out.print(terminal.table(headings, rows, [*headings[2:4], *headings[5:]]))
             if any(row[-1] for row in rows):
                 terminal.say(out, LEGEND, "dim")

@@ -42,8 +42,9 @@ def console(stream: TextIO) -> "Console":
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
-def say(out: "Console", text: str, style: str = "") -> None:
-    out.print(plain(text, style), soft_wrap=True)
+def say(out: "Console", text: str, style: str = "", is_command: bool = False) -> None:
+    """Lines break between words in a terminal, and not at all in a log or a command to copy."""
+    out.print(plain(text, style), soft_wrap=is_command or not out.is_terminal)
 
 
 def say_remarks(
@@ -70,6 +71,7 @@ def table(
             plain(headings[i]),
             justify="right" if is_numeric else "left",
             overflow="fold",
+            no_wrap=is_numeric and " " not in headings[i],
             max_width=None if i else 40,
         )
     for row in rows:

@@ -115,8 +115,8 @@ def evaluate(
     share_of_labels = trial.is_hidden[:, is_label].sum() / max(trial.is_hidden.sum(), 1)
     relative, is_noise = rank(scores, BASELINE, share_of_labels)
     winner, runner_up = [*relative, None][:2]
-    for result in results:
-        result["relative_error"] = relative.get(result["label"])
+    for candidate, result in zip(tried, results, strict=True):
+        result["relative_error"] = relative.get(candidate.label)
     figures = {
         "input": base.sample.parts[0].table_name,
         "rows": len(base.sample.rows),

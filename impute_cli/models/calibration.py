@@ -12,7 +12,7 @@ import numpy as np
 
 from impute_cli.models.applying import best_guess, in_blocks
 from impute_cli.models.contract import LEVELS, Model, Task, Weights, with_prefix
-from impute_cli.models.parts.normal import fit_normal
+from impute_cli.models.parts.normal import MAX_RANK, fit_normal
 
 normal_chances = np.vectorize(lambda score: (1 + math.erf(score / 2**0.5)) / 2, otypes=[float])
 
@@ -26,6 +26,8 @@ LEVEL_SCORES = _normal_scores(LEVELS)
 _GRID = np.linspace(-3.5, 3.5, 57)
 _GRID_LEVELS = normal_chances(_GRID)
 _POOL_WEIGHT = 150  # in cells: a column with fewer held out leans on the other columns
+_FEW_ROWS, _N_FOLDS = 4_000, 10
+_MARGIN_IN_TIME = 1.08  # a few dozen held-out outages seldom include the worst
 _PRIOR_WEIGHT = 25
 SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
 
@@ -85,16 +87,18 @@ def calibrate(model: Model[Any], task: Task) -> Weights:
     n, rows = model.layout.n_numbers, task.held_out_rows
     inputs = model.inputs(task.values, task.timeline, rows)
     errors = task.held_out[rows, :n] - best_guess(model, inputs)[:, :n]
+    if not task.timeline and len(task.values) < _FEW_ROWS:
+        errors *= _luck(task, errors)
     weights: Weights = {"n_known": (~np.isnan(task.values[:, :n])).sum(axis=0).astype(np.float32)}
     weights |= _error_quantiles(errors, model.difficulty(inputs))
     mix = (0.0, 1.0)
     if model.has_quantiles:
-        alone = (
+        own, usual = (
             Calibration(model, weights | {"mix": one}).raw_quantiles(inputs)
             for one in np.eye(2, dtype=np.float32)
         )
         # A few held-out outages are too little to overrule the model with.
-        mix = (1, 0) if task.timeline else _best_mix(*alone, errors=errors)
+        mix = (1, 0) if task.timeline else _best_mix(own, usual, errors)
     weights["mix"] = np.array(mix, np.float32)
     scores = _scores_of(Calibration(model, weights).raw_quantiles(inputs), errors)
 
@@ -102,10 +106,42 @@ def calibrate(model: Model[Any], task: Task) -> Weights:
     # The cells of one outage err together, and count for less.
     weight = _POOL_WEIGHT * (8 if task.timeline else 1)
     curves = [_corrected_curve(own, pooled, weight) for own in scores.T]
-    weights["scores"] = np.array(curves, np.float32).reshape(n, len(_GRID))
+    margin = _MARGIN_IN_TIME if task.timeline else 1
+    weights["scores"] = margin * np.array(curves, np.float32).reshape(n, len(_GRID))
     if task.timeline:
         weights |= _togetherness(scores.clip(-3, 3), rows, task)
     return weights
+
+
+def _luck(task: Task, errors: np.ndarray) -> np.ndarray:
+    """How much harder each column is than its few held-out cells happened to be.
+
+    A Gaussian can be tried on every cell. It shows their luck as far as it errs as the model does.
+    """
+    n, rng = errors.shape[1], task.run.rng("luck")
+    if not 1 < n <= MAX_RANK or len(task.values) < 5 * n:
+        return np.ones(n, np.float32)
+    whole = task.whole().values[:, :n]
+    normal, x, is_known = (
+        fit_normal(whole, rng, n_rounds=6, ridge=0.2),
+        np.nan_to_num(whole),
+        ~np.isnan(whole),
+    )
+
+    def misses(is_hidden: np.ndarray) -> np.ndarray:
+        known = (is_known & ~is_hidden).astype(np.float32)
+        return np.where(is_known & is_hidden, x - normal.fill(x * known, known, min(n, 8)), 0)
+
+    folds = rng.integers(_N_FOLDS, size=whole.shape)
+    everywhere = sum(
+        np.abs(misses(folds == fold)).sum(axis=0) for fold in range(_N_FOLDS)
+    ) / is_known.sum(axis=0).clip(1)
+    own, theirs = np.nan_to_num(errors), misses(~np.isnan(task.held_out[:, :n]))[task.held_out_rows]
+    there = np.abs(theirs).sum(axis=0) / (~np.isnan(errors)).sum(axis=0).clip(1)
+    likeness = (own * theirs).sum(axis=0) ** 2 / (
+        (own**2).sum(axis=0) * (theirs**2).sum(axis=0) + 1e-12
+    )
+    return (((everywhere + 1e-6) / (there + 1e-6)).clip(0.5, 2) ** likeness).astype(np.float32)
 
 
 def _best_mix(own: np.ndarray, usual: np.ndarray, errors: np.ndarray) -> tuple[float, float]:

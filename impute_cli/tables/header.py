@@ -50,7 +50,14 @@ def _is_units(rows: Rows, line: int, numeric: list[int]) -> bool:
     """As against a first row that has a stray word in place of a number."""
     row, is_numeric = rows[line], set(numeric)
     words = [row[column] for column in numeric if is_word(row[column])]
-    labels = [cell for column, cell in enumerate(row) if column not in is_numeric and is_word(cell)]
+    below = [other for i, other in rows.items() if i > line + 2] or list(rows.values())[-1:]
+    labels = [
+        cell
+        for column, cell in enumerate(row)
+        if column not in is_numeric
+        and is_word(cell)
+        and any(is_word(other[column]) for other in below)
+    ]
     if not words or any(is_reading(row[column]) and row[column] != "1" for column in numeric):
         return False
     if any(

@@ -14,6 +14,7 @@ from impute_cli.models.parts.arrays import to_device, to_numpy
 from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.parts.network import new_trunk, trunk, with_probabilities
 
+_ROWS_TO_SPARE = 25  # for each column
 _MU_CANDIDATES = (0.05, 0.15, 0.25, 0.35, 0.5)
 
 
@@ -64,7 +65,9 @@ class Mdae(Model[MdaeSettings]):
         inputs, truth = task.values[task.held_out_rows], task.held_out[task.held_out_rows]
         blocks = in_blocks(self, inputs, lambda block: np.stack(self._members(block)[0], axis=1))
         members = list(np.concatenate(list(blocks)).swapaxes(0, 1))
-        blend = fit_blend(self.layout, members, truth, [1] + [0] * (len(members) - 1))
+        # With rows to spare the Gaussian finds the mean by itself, and chance would only flatten the fills.
+        n_used = len(members) - (len(task.values) > _ROWS_TO_SPARE * self.layout.n_numbers)
+        blend = fit_blend(self.layout, members[:n_used], truth, [1] + [0] * (n_used - 1))
         self.load(self.weights | {"blend": blend})
         if self.settings.mu != "auto":
             return 0.0, self.weights
@@ -95,6 +98,6 @@ class Mdae(Model[MdaeSettings]):
     def _blended(self, inputs: np.ndarray) -> np.ndarray:
         inputs, beyond = self._features.guess.beyond_range(inputs)
         members, z = self._members(inputs)
-        numbers = blended(self.weights["blend"], members)
+        numbers = blended(self.weights["blend"], members[: len(self.weights["blend"])])
         z[:, : self.layout.n_numbers] = numbers if beyond is None else numbers + beyond
         return z

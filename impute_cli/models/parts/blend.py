@@ -6,8 +6,8 @@ import numpy as np
 
 from impute_cli.models.contract import Layout
 
-_SHARED_FREEDOM = 0.3  # how far the weights are expected to lie from the prior
-_OWN_FREEDOM = 0.2  # and one column's from those of the whole table
+_SHARED_FREEDOM = 0.8  # how far the weights are expected to lie from the prior
+_OWN_FREEDOM = 0.15  # and one column's from those of the whole table
 
 
 def fit_blend(
