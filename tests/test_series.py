@@ -101,8 +101,8 @@ def test_times_as_loggers_write_them(clock):
     )
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S CET", "%Y-%m-%d %H:%M:%S,250"])
-def test_zone_names_and_decimal_commas_in_a_time(form):
+@pytest.mark.parametrize("form", ["%Y%m%d%H.0", "%Y-%m-%d %H:%M:%S CET", "%Y-%m-%d %H:%M:%S,250"])
+def test_less_tidy_times(form):
     assert line(HOLES.with_columns(time=STAMPS.dt.strftime(form))).outcome.series["step"] == "1h"
 
 

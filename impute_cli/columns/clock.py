@@ -57,6 +57,8 @@ class Clock(Struct, frozen=True):
                 .cast(pl.Int64, strict=False)
             )
         else:
+            if len(cells) == 1 and re.fullmatch(r"(%[YmdHMS])+", self.formats[0]):
+                cells = [_digits(cells[0], style)]
             text, offsets = split_offsets(joined_text(cells))
             wall = parse_times(text, self.formats)
             if wall.null_count() > text.null_count():  # today's file may be saved another way
@@ -122,7 +124,9 @@ def find_clock(
         and (is_compact_date(numbers) or is_compact_date(numbers * 100 + 1))
     ):
         return _number_clock(names[0], numbers)
-    text = split_offsets(joined_text(cells))[0].drop_nulls()
+    text = split_offsets(joined_text([_digits(cells[0], style)] if is_numeric else cells))[
+        0
+    ].drop_nulls()
     formats = formats_like(text, ())
     if not formats or parse_times(text, formats).count() < 0.9 * len(text):
         return None
@@ -130,6 +134,16 @@ def find_clock(
     if formats[0].startswith(("%d", "%m")) and "%m" in formats[0]:
         formats = likelier_order(names[0], text, formats, swapped)
     return Clock(tuple(names), "text", tuple(formats))
+
+
+def _digits(cells: pl.Series, style: NumberStyle) -> pl.Series:
+    """20120131, however a spreadsheet has dressed it as a number."""
+    return (
+        pl.Series(as_numbers(cells, style))
+        .cast(pl.Int64, strict=False)
+        .cast(pl.String)
+        .fill_null(as_text(cells))
+    )
 
 
 def _number_clock(name: str, numbers: np.ndarray) -> Clock:

@@ -34,6 +34,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True):
     prefix: str = ""
     suffix: str = ""
     parentheses: bool = False
+    trailing_minus: bool = False
 
 
 class Precision(Struct, frozen=True):

@@ -19,7 +19,7 @@ Mark = Literal[".", ","]
 _DRESSED = (
     r"^(?<open>\()?[-+−]?(?<prefix>(?:[A-Z]{0,2}\p{Sc}|CHF|EUR|USD|GBP|kr\.?)\s*)?\(?[-+−]?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,\s'’]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
-    r"(?<suffix>\s?(?:[%‰\p{Sc}]|[°\p{L}][\p{L}/²³°]{0,7}))?\)?$"
+    r"(?<suffix>\s?(?:[%‰\p{Sc}]|[°\p{L}][\p{L}/²³°]{0,7}))?[-)]?$"
 )
 
 _SURE_POINT = re.compile(r"(?m)\.(\d{0,2}|\d{4,})$|\d{4}\.|^-?0?\.|[eE]")  # cannot part thousands
@@ -58,7 +58,12 @@ def gather_evidence(cells: pl.Series) -> Evidence:
         suffix = suffix if digits.str.contains("[.,]").any() else ""
     prefix = _usual(parts["prefix"])
     has_parentheses = text.str.contains(r"\(.*\)$").any() and not text.str.contains("-[0-9]").any()
-    dress = NumberStyle(prefix=prefix, suffix=suffix, parentheses=has_parentheses)
+    dress = NumberStyle(
+        prefix=prefix,
+        suffix=suffix,
+        parentheses=has_parentheses,
+        trailing_minus=text.str.ends_with("-").any(),
+    )
 
     as_point, as_comma = (digits.str.contains(f"^{digits_pattern(mark)}$") for mark in ".,")
     n_point, n_comma = (as_point & ~as_comma).sum(), (as_comma & ~as_point).sum()

@@ -24,6 +24,7 @@ def to_plain(text: pl.Series, style: NumberStyle) -> pl.Series:
     for affix in (style.prefix.strip(), style.suffix.strip()):
         if affix:
             cell = cell.str.replace(rf"\s*{pl.escape_regex(affix)}\s*", "")
+    cell = cell.str.replace(r"^([0-9].*)-$", "-$1")
     if style.parentheses:
         cell = cell.str.replace(r"^\((.*)\)$", "-$1")
     cell = cell.str.replace("−", "-", literal=True).str.replace_many(
@@ -91,6 +92,7 @@ def write(values: np.ndarray, precision: Precision, style: NumberStyle) -> pl.Se
         )
     unsigned = style.prefix + text.str.strip_prefix("-") + style.suffix
     negative = "(" + unsigned + ")" if style.parentheses else "-" + unsigned
+    negative = unsigned + "-" if style.trailing_minus else negative
     return negative.zip_with(pl.Series(values < 0), unsigned)
 
 

@@ -6,7 +6,10 @@ from itertools import pairwise
 Rows = dict[int, list[str]]  # by record; only those with a row's number of fields
 
 # A number, date or time, with a currency sign or short unit at most.
-_READING = re.compile(r"[-+−(<>$€£¥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*(\s?[^\d\s]{0,3}\)?)")
+_READING = re.compile(
+    r"[-+−(<>$€£¥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*(\s?[^\d\s]{0,3}\)?)"
+    r"|(\d\d?[- ][A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} \d\d?,?)[- ]\d{2,4}[ \d:APM]*"
+)
 _NO_READING = re.compile(
     r"|[-.?]+|[-+]?(nan|inf|infinity)|n[/.]?[ad]\.?|null|none|nil|missing|err(or)?|bdl|#.*|\\n|<na>",
     re.IGNORECASE,
@@ -58,6 +61,8 @@ def _is_units(rows: Rows, line: int, numeric: list[int]) -> bool:
         and is_word(cell)
         and any(is_word(other[column]) for other in below)
     ]
+    if "-" in row and set(row) <= {"", "-"}:  # no unit in any column
+        return True
     if not words or any(is_reading(row[column]) and row[column] != "1" for column in numeric):
         return False
     if any(
@@ -87,7 +92,7 @@ def _line_of_names(rows: Rows, numeric: list[int]) -> int | None:
             if not has_names and (n_words or _are_numbered_names(rows, i, numeric)):
                 return i
             break
-        if (n_words > n_readings or (any(row) and not numeric)) and row[0] != "TOA5":
+        if n_words > n_readings or (any(row) and not numeric):
             candidates.append(i)
     if not candidates:
         first = next(iter(rows))  # a column may be named Na, which also spells a hole
