@@ -54,9 +54,12 @@ def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptio
     plain = [i for i in written if not is_comment(records.raw(i), fits=True)] or written[-1:]
     if not plain:
         raise ImputeError(f"{name} is empty.")
-    if options.header is None and len(records) > 3 and records.fields(0)[0] == "TOA5":
-        # Campbell's loggers: the station, then names, units and what was done to each reading.
-        return Dialect(delimiter, records.fields(1), widths[1], 4, [1, 2, 3])
+    # Campbell's loggers write the station, then names, units and what was done to each reading.
+    station = next((i for i in plain[:8] if records.fields(i)[0] == "TOA5"), None)
+    if options.header is None and station is not None:
+        top = [i for i in plain[:12] if i > station and any(records.fields(i))][:3]
+        if top:
+            return Dialect(delimiter, records.fields(top[0]), widths[top[0]], top[-1] + 1, top)
     width = _usual_width([widths[i] for i in plain])
     check_width(name, width)
     if options.header is False:
