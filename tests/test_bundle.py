@@ -108,6 +108,15 @@ def test_files_that_are_not_one_table_are_not_fitted_together():
     assert "are not one table" in run.messages
 
 
+def test_held_out_errors_allow_for_extremes_that_they_missed():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40_000)
+    spiked = x.copy()
+    spiked[:8] += 20 + 15 * np.arange(8)
+    bundle = fitted(pl.DataFrame({"x": x, "spiked": spiked}))
+    assert bundle.manifest.errors["spiked"].error > 0.8 * (spiked - x).std()
+
+
 def test_held_out_errors_do_not_flatter():
     noise = pl.DataFrame(np.random.default_rng(0).normal(size=(1_500, 5)).round(3))
     errors = fitted(noise, "mdae").manifest.errors.values()

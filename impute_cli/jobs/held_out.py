@@ -80,7 +80,9 @@ def score_held_out(
     guesses = best_guess(model, model.inputs(task.values, task.timeline, rows))
     errors: dict[str, HeldOutError] = {}
     for j, column in enumerate(columns):
-        errors |= _error(column, task.values[:, j], task.held_out[rows, j], guesses[:, j])
+        errors |= _error(
+            column, task.values[:, j], task.held_out[rows, j], guesses[:, j], not task.timeline
+        )
     return errors
 
 
@@ -99,7 +101,11 @@ def score_labels(
 
 
 def _error(
-    column: Column, seen: np.ndarray, truth: np.ndarray, guess: np.ndarray
+    column: Column,
+    seen: np.ndarray,
+    truth: np.ndarray,
+    guess: np.ndarray,
+    is_stratified: bool = False,
 ) -> dict[str, HeldOutError]:
     """Of the fills as they would be written. `seen` and `truth` have NaN."""
     seen, guess, truth = seen[~np.isnan(seen)], guess[~np.isnan(truth)], truth[~np.isnan(truth)]
@@ -113,6 +119,10 @@ def _error(
             np.sqrt(np.mean((fill - truth) ** 2, dtype=np.float64)) * numbers.scale
             for fill in (fills, seen.mean())
         ]
+    if is_stratified:
+        # What spread the held-out cells lack lies in rare extremes, which no fill will foresee.
+        unseen = max(0.9 * seen.var(dtype=np.float64) - np.mean((truth - seen.mean()) ** 2), 0)
+        misses = [np.hypot(miss, unseen**0.5 * numbers.scale) for miss in misses]
     else:
         misses = [
             np.mean(fill != truth) for fill in (guess, np.bincount(seen.astype(int)).argmax())

@@ -76,8 +76,16 @@ class Predictor:
                 "min_samples_leaf": leaf,
                 "max_samples": n_drawn,
             }
+            # Among few columns a split tries all: isolating a constant fill takes two splits on one.
+            n_tried = max(features.shape[1] // 2, min(features.shape[1], 4))
             learner = grow_forest(
-                features, target, self._n_classes, rng, task.run.threads, max_features=0.5, **shape
+                features,
+                target,
+                self._n_classes,
+                rng,
+                task.run.threads,
+                max_features=n_tried,
+                **shape,
             )
         self.weights |= with_prefix("learner", learner)
 
