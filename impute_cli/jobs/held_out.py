@@ -112,19 +112,14 @@ def _error(
     if not len(truth):
         return {}
     if numbers := column.numbers:
-        fills = (
-            to_values(guess, column, np.zeros(len(guess), bool)) - numbers.center
-        ) / numbers.scale
-        misses = [
-            np.sqrt(np.mean((fill - truth) ** 2, dtype=np.float64)) * numbers.scale
-            for fill in (fills, seen.mean())
-        ]
-    if is_stratified:
-        # What spread the held-out cells lack lies in rare extremes, which no fill will foresee.
-        unseen = max(0.9 * seen.var(dtype=np.float64) - np.mean((truth - seen.mean()) ** 2), 0)
-        misses = [np.hypot(miss, unseen**0.5 * numbers.scale) for miss in misses]
+        written = to_values(guess, column, np.zeros(len(guess), bool))
+        fills = (written - numbers.center) / numbers.scale
+        squares = np.array([np.mean((fill - truth) ** 2) for fill in (fills, float(seen.mean()))])
+        if is_stratified:
+            # What spread the held-out cells lack lies in rare extremes, which no fill will foresee.
+            squares += max(0.9 * seen.var(dtype=np.float64) - squares[1], 0)
+        misses = np.sqrt(squares) * numbers.scale
     else:
-        misses = [
-            np.mean(fill != truth) for fill in (guess, np.bincount(seen.astype(int)).argmax())
-        ]
+        mode = np.bincount(seen.astype(int)).argmax()
+        misses = np.array([np.mean(fill != truth) for fill in (guess, mode)])
     return {column.name: HeldOutError(float(misses[0]), float(misses[1]), len(truth))}
