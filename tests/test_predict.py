@@ -85,7 +85,8 @@ def test_mia_finds_a_label_that_depends_on_missingness_alone():
 
 
 def test_the_task_is_worked_out_and_can_be_overridden():
-    table = TRUTH.with_columns(grade=(pl.col("u") // 3 - 1).clip(1, 3).cast(pl.Int64))
+    # Without u the grade is in doubt, so a regression must give values between the grades.
+    table = TRUTH.with_columns(grade=(pl.col("u") // 3 - 1).clip(1, 3).cast(pl.Int64)).drop("u")
     as_classes = impute_cli.fit(table, target="grade", model="mean").predict(table, proba=True)
     assert as_classes.columns[-3:] == ["grade_proba_1", "grade_proba_2", "grade_proba_3"]
     assert as_classes["grade_predicted"].dtype == pl.Int64
