@@ -18,11 +18,10 @@ class Encoded(NamedTuple):
 def fit_features(task: Task, layout: Layout) -> Weights:
     n = layout.n_numbers
     # In a small table, rows that share an exact value say much about each other.
-    most, fading = (80, 0.5) if len(task.values) < 3_000 else (40, 0.65)
+    most, fading, strength = (80, 0.5, 1.9) if len(task.values) < 3_000 else (40, 0.65, 1.2)
     n_waves = int(np.clip(1_300 / max(n, 1) ** 1.5, 4, most))
-    return fit_ranks(task.values[:, :n], n_waves, fading) | with_prefix(
-        "guess", fit_first_guess(task, layout)
-    )
+    ranks = fit_ranks(task.values[:, :n], n_waves, fading, strength)
+    return ranks | with_prefix("guess", fit_first_guess(task, layout))
 
 
 class Features:

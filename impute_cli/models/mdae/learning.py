@@ -26,7 +26,7 @@ from impute_cli.models.parts.training import (
 _VISIBLE_WEIGHT, _LABEL_WEIGHT, _QUANTILE_WEIGHT = 0.4, 0.7, 0.2
 _STEPS_TO_A_QUANTILE_LOSS = 3  # its many small operations would slow every step by a tenth
 _FEW_ROWS = 1_500  # so few are soon learnt by heart, and get this much dropout and weight decay:
-_DROPOUT, _DECAY = 0.3, 0.3
+_DROPOUT, _DECAY = 0.27, 0.3
 _RESUMED_STEPS, _RESUMED_RATE = 0.25, 0.4
 
 ReadOut = Callable[[Parameters, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -58,7 +58,7 @@ class Trainer:
         n_weights = sum(array.size for array in network.values())
         self.device = training_device(run.device, 3.0 * n_weights * n_steps * 512)
         self.n_batch = settings.batch or int(
-            np.clip(n_rows // 4, 256, 512 if self.device == "cpu:0" else 2_048)
+            np.clip(n_rows // 256 * 64, 256, 512 if self.device == "cpu:0" else 2_048)
         )
         self.dtype = quick_dtype(self.device)
         self.dice = Dice(run, "resumed" if is_resumed else "corruption", self.device)

@@ -25,7 +25,7 @@ class NetworkSettings(NoSettings, frozen=True):
         int,
         Meta(ge=0, le=2048, description="Units in a hidden layer; 0 goes by the table and effort"),
     ] = 0
-    blocks: Blocks = 3
+    blocks: Blocks = 2
 
 
 class MdaeSettings(NetworkSettings, frozen=True):
@@ -39,7 +39,6 @@ class MdaeSettings(NetworkSettings, frozen=True):
 
 
 class SeriesSettings(NetworkSettings, frozen=True):
-    blocks: Blocks = 2
     mu: Annotated[
         float, Meta(ge=0.01, le=0.9, description="Share of the readings cut out in outages")
     ] = 0.25

@@ -11,7 +11,7 @@ from impute_cli.models.mdae.features import Encoded, Features, fit_features
 from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
 from impute_cli.models.mdae.settings import MdaeSettings, width_of
 from impute_cli.models.parts.arrays import to_device, to_numpy
-from impute_cli.models.parts.blend import blended, fit_blend
+from impute_cli.models.parts.blend import blended, earned_trust, fit_blend
 from impute_cli.models.parts.network import new_trunk, trunk, with_probabilities
 
 _ROWS_TO_SPARE = 25  # for each column
@@ -68,6 +68,7 @@ class Mdae(Model[MdaeSettings]):
         # With rows to spare the Gaussian finds the mean by itself, and chance would only flatten the fills.
         n_used = len(members) - (len(task.values) > _ROWS_TO_SPARE * self.layout.n_numbers)
         blend = fit_blend(self.layout, members[:n_used], truth, [1] + [0] * (n_used - 1))
+        blend *= earned_trust(blended(blend, members[:n_used]), truth[:, : self.layout.n_numbers])
         self.load(self.weights | {"blend": blend})
         if self.settings.mu != "auto":
             return 0.0, self.weights

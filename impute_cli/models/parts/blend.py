@@ -8,6 +8,7 @@ from impute_cli.models.contract import Layout
 
 _SHARED_FREEDOM = 0.8  # how far the weights are expected to lie from the prior
 _OWN_FREEDOM = 0.15  # and one column's from those of the whole table
+_CLEAR_EVIDENCE = 4.0  # squared standard errors
 
 
 def fit_blend(
@@ -45,6 +46,20 @@ def blended(weights: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
     for weight, member in zip(weights[1:], members[1:], strict=True):
         total += weight * member
     return total
+
+
+def earned_trust(fills: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(columns,) factors that pull fills to the mean where held-out cells show them to be noise.
+
+    It is the slope of the truth on the fills if that is clearly below 1, and otherwise 1.
+    """
+    fills, truth = np.where(np.isnan(truth), 0, fills).astype(np.float64), np.nan_to_num(truth)
+    size = (fills**2).sum(axis=0) + 1e-9
+    slope = ((fills * truth).sum(axis=0) / size).clip(0, 1)
+    # Each cell has its own variance here, so that one far reading is no evidence.
+    doubt = ((fills * (truth - fills)) ** 2).sum(axis=0) / size**2 + 1e-12
+    belief = (1 + np.tanh(((1 - slope) ** 2 / doubt - _CLEAR_EVIDENCE) / 4)) / 2
+    return (1 - belief * (1 - slope)).astype(np.float32)
 
 
 def _least_error(

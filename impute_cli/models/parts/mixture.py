@@ -57,11 +57,9 @@ class Mixture:
         wide = xp.concat([wide, cast(is_known, xp.float64), wide * wide], axis=1).T
         distance = cast(self._distance @ wide, x.dtype)
         pulls = cast(self._pulls @ wide[: 2 * x.shape[1]], x.dtype).reshape(shape)
-        grams = dict(
-            zip(
-                _pairs(self.n_factors), times(is_known, self._grams.T).T.reshape(shape), strict=True
-            )
-        )
+        # Each entry must lie row after row in memory: numpy's `times` already leaves it so.
+        entries = times(is_known, self._grams.T).T if xp is np else self._grams @ is_known.T
+        grams = dict(zip(_pairs(self.n_factors), entries.reshape(shape), strict=True))
         cholesky: dict[tuple[int, int], Array] = {}
         solved: list[Array] = []
         for i in range(self.n_factors):

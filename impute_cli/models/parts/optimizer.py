@@ -15,9 +15,10 @@ from impute_cli.models.contract import Weights
 
 _MOMENTUM = 0.9
 _SQUARE_MOMENTUM = 0.99
-_MUON_OVER_ADAM = 7.0
+_MUON_OVER_ADAM = 6.3
 _N_ITERATIONS = 3
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s Newton-Schulz coefficients
+_STEPS_TO_A_WHITENING, _NEW_SHARE = 12, 0.4
 
 
 class Optimizer:
@@ -35,7 +36,7 @@ class Optimizer:
         )
         self._n_adam = sum(initial[name].size for name in names if not is_muon(name))
         self._stacks = [
-            (len(list(same)), *shape)
+            _Stack((len(list(same)), *shape))
             for shape, same in groupby(filter(is_muon, names), self._shapes.__getitem__)
         ]
         self._momentum = torch.zeros_like(self._flat)
@@ -61,21 +62,41 @@ class Optimizer:
 
         rate *= _MUON_OVER_ADAM
         ahead = gradient[n:].lerp_(self._momentum[n:], _MOMENTUM).to(self._dtype)
-        sizes = [int(np.prod(shape)) for shape in self._stacks]
+        sizes = [stack.size for stack in self._stacks]
         matrices = self._flat[n:].mul_(1 - rate * decay)
-        for shape, stack, update in zip(
+        is_due = self._n_steps < 8 or self._n_steps % _STEPS_TO_A_WHITENING == 0
+        for stack, own, update in zip(
             self._stacks, matrices.split(sizes), ahead.split(sizes), strict=True
         ):
-            stack.view(shape).sub_(_orthogonalized(update.view(shape)), alpha=rate)
+            own.view(stack.shape).sub_(stack.orthogonalized(update, is_due), alpha=rate)
 
 
-def _orthogonalized(stack: Tensor) -> Tensor:
-    """The matrices with their singular values brought near 1."""
-    if stack.shape[1] > stack.shape[2]:
-        return _orthogonalized(stack.mT).mT
-    stack = stack / (torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(_N_ITERATIONS):
-        gram = stack @ stack.mT.contiguous()
-        polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
-        stack = torch.baddbmm(stack, polynomial, stack, beta=_QUINTIC[0])
-    return stack
+class _Stack:
+    """Matrices of one shape.
+
+    Newton-Schulz costs as much as the network's own step. Its iterations amount to one whitening
+    matrix, which changes slowly, so that is kept and renewed now and then.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.size = shape, int(np.prod(shape))
+        self._gram: Tensor | None = None
+
+    def orthogonalized(self, flat: Tensor, renews: bool) -> Tensor:
+        """The matrices with their singular values brought near 1."""
+        stack, is_tall = flat.view(self.shape), self.shape[1] > self.shape[2]
+        if renews:
+            self._renew(stack.mT @ stack if is_tall else stack @ stack.mT)
+        stack = stack @ self._whitening if is_tall else self._whitening @ stack
+        norms = torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True)
+        return stack.mul_(min(self.shape[1:]) ** 0.5 / (norms + 1e-20))
+
+    def _renew(self, gram: Tensor) -> None:
+        gram = gram / (gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-20)
+        self._gram = gram = gram if self._gram is None else self._gram.lerp_(gram, _NEW_SHARE)
+        for iteration in range(_N_ITERATIONS):
+            factor = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
+            factor.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])
+            self._whitening: Tensor = factor @ self._whitening if iteration else factor
+            if iteration < _N_ITERATIONS - 1:
+                gram = factor @ gram @ factor

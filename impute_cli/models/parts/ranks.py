@@ -8,14 +8,16 @@ _N_KNOTS = 128
 _N_RANKS = 1_024
 
 
-def fit_ranks(numbers: np.ndarray, n_waves: int, fading: float = 0.65) -> Weights:
+def fit_ranks(
+    numbers: np.ndarray, n_waves: int, fading: float = 0.65, strength: float = 1.2
+) -> Weights:
     ordered = np.sort(numbers, axis=0)  # NaN sorts last
     places = (np.arange(_N_KNOTS)[:, None] + 0.5) / _N_KNOTS * (~np.isnan(numbers)).sum(axis=0)
     knots = np.nan_to_num(np.take_along_axis(ordered, places.astype(int), axis=0))
     # Cosines of the rank: slow ones give the trend, and faint quick ones the detail.
     waves = np.arange(1, n_waves + 1)
     code = np.cos(np.pi * np.linspace(0, 1, _N_RANKS)[:, None] * waves) * waves**-fading
-    code *= 1.2 / np.sqrt((code**2).sum(axis=1).mean())
+    code *= strength / np.sqrt((code**2).sum(axis=1).mean())
     return {
         "knots": np.ascontiguousarray(knots.T),
         "code": np.vstack([np.zeros(n_waves), code]).astype(np.float32),  # rank 0 is for a hole
