@@ -12,6 +12,8 @@ from support import filled, fitted, hourly, imported_by, related, rmse, with_hol
 from impute_cli.models.applying import best_guess, reconstruct_all
 from impute_cli.models.contract import Layout, Run, Task
 from impute_cli.models.parts import trees
+from impute_cli.models.parts.blend import earned_trust
+from impute_cli.models.parts.training import MaskedLoss
 from impute_cli.models.registry import MODELS, model_class
 from impute_cli.models.timeline import Rhythm, Timeline
 
@@ -249,3 +251,25 @@ def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
     assert rmse(result, truth, holes, "noise") < 1.03 * rmse(
         truth.with_columns(noise=0), truth, holes, "noise"
     )
+
+
+def test_the_loss_has_the_gradient_of_cross_entropy_over_many_label_columns():
+    layout = Layout(1, (2, 5, 3) * 30)
+    x = torch.tensor(np.nan_to_num(task_of(layout, 20, False).values))
+    generator = torch.Generator().manual_seed(0)
+    weight = torch.rand(x.shape, generator=generator)
+    z = torch.randn(20, layout.width, generator=generator, requires_grad=True)
+    plain = ((z[:, 0] - x[:, 0]) ** 2 * weight[:, 0]).mean()
+    for j, span in enumerate(layout.label_spans, 1):
+        each = torch.nn.functional.cross_entropy(z[:, span], x[:, j].long(), reduction="none")
+        plain = plain + 0.7 * (each * weight[:, j]).mean()
+    ours = MaskedLoss(layout, 0.7, "cpu")(z[:, :1], z[:, 1:], x, weight)
+    assert torch.allclose(*(torch.autograd.grad(loss, z)[0] for loss in (ours, plain)), atol=1e-6)
+
+
+def test_only_clear_evidence_pulls_fills_to_the_mean():
+    fills, noise = np.random.default_rng(0).normal(size=(2, 400))
+    one_far = fills + np.where(fills == fills.max(), -60, 0.3 * noise)
+    truth = np.column_stack([noise, fills + noise, one_far, np.full(400, np.nan)])
+    trust = earned_trust(np.tile(fills[:, None], 4), truth)
+    assert trust[0] < 0.15 and (trust[1:] > 0.85).all()

@@ -1,8 +1,5 @@
 """mDAE for a table, one row at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
-
 import numpy as np
 
 from impute_cli.models.applying import in_blocks, likeliest
@@ -12,6 +9,7 @@ from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
 from impute_cli.models.mdae.settings import MdaeSettings, width_of
 from impute_cli.models.parts.arrays import to_device, to_numpy
 from impute_cli.models.parts.blend import blended, earned_trust, fit_blend
+from impute_cli.models.parts.devices import while_torch_loads
 from impute_cli.models.parts.network import new_trunk, trunk, with_probabilities
 
 _ROWS_TO_SPARE = 25  # for each column
@@ -27,11 +25,7 @@ class Mdae(Model[MdaeSettings]):
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
 
     def fit(self, task: Task) -> None:
-        with ThreadPoolExecutor(
-            1
-        ) as aside:  # torch takes a second to load, and numpy can work meanwhile
-            if task.run.threads > 1:
-                aside.submit(import_module, "torch")
+        with while_torch_loads(task.run.threads):
             features = with_prefix("features", fit_features(task, self.layout))
         mus = _MU_CANDIDATES if self.settings.mu == "auto" else (self.settings.mu,)
         fits = [self._fit_with(task, features, mu) for mu in mus]

@@ -17,7 +17,7 @@ def train_on_table(
 ) -> Weights:
     network, n_rows = under_prefix("net", weights), len(task.values)
     # Labels go on gaining long after numbers have settled.
-    base, growth, most = (350, 0.34, 1_500) if layout.n_labels else (220, 0.14, 480)
+    base, growth, most = (350, 0.3, 1_200) if layout.n_labels else (220, 0.14, 480)
     n_steps = int(task.run.budget * np.clip(base * (n_rows / 300) ** growth, 150, most))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     features = Features(under_prefix("features", weights), layout, trainer.device, trainer.dtype)

@@ -55,7 +55,7 @@ def earned_trust(fills: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """
     fills, truth = np.where(np.isnan(truth), 0, fills).astype(np.float64), np.nan_to_num(truth)
     size = (fills**2).sum(axis=0) + 1e-9
-    slope = ((fills * truth).sum(axis=0) / size).clip(0, 1)
+    slope = (((fills * truth).sum(axis=0) + 1e-9) / size).clip(0, 1)
     # Each cell has its own variance here, so that one far reading is no evidence.
     doubt = ((fills * (truth - fills)) ** 2).sum(axis=0) / size**2 + 1e-12
     belief = (1 + np.tanh(((1 - slope) ** 2 / doubt - _CLEAR_EVIDENCE) / 4)) / 2

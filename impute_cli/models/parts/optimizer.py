@@ -25,6 +25,8 @@ class Optimizer:
     def __init__(
         self, initial: Weights, muon: tuple[str, ...], device: str, dtype: torch.dtype
     ) -> None:
+        """`parameters` are a working copy of the weights, in `dtype`."""
+
         def is_muon(name: str) -> bool:
             return name.startswith(muon) and initial[name].ndim == 2
 
@@ -41,16 +43,27 @@ class Optimizer:
         ]
         self._momentum = torch.zeros_like(self._flat)
         self._squares = torch.zeros(self._n_adam, device=device)
-        self._dtype, self._n_steps = dtype, 0
+        self._n_steps = 0
+        # Buffers of this size cost more to allocate than to fill.
+        self._gradient = torch.empty_like(self._flat)
+        self._working = self._flat.to(dtype, copy=True)
+        self._scratch = torch.empty_like(self._working)
+        self.parameters = {
+            name: part.detach().requires_grad_() for name, part in self._by_name(self._working)
+        }
 
-    def parameters(self, dtype: torch.dtype) -> dict[str, Tensor]:
-        parts = zip(self._shapes.items(), self._flat.to(dtype).split(self._sizes), strict=True)
-        return {name: part.view(shape).detach().requires_grad_() for (name, shape), part in parts}
+    def weights(self) -> dict[str, Tensor]:
+        return dict(self._by_name(self._flat))
+
+    def _by_name(self, flat: Tensor) -> list[tuple[str, Tensor]]:
+        parts = zip(self._shapes.items(), flat.split(self._sizes), strict=True)
+        return [(name, part.view(shape)) for (name, shape), part in parts]
 
     def step(self, gradients: Sequence[Tensor], rate: float, decay: float) -> None:
         """`gradients` are in the order of `parameters`."""
         self._n_steps += 1
-        gradient = torch.cat([part.reshape(-1) for part in gradients]).float()
+        torch.cat([part.reshape(-1) for part in gradients], out=self._scratch)
+        gradient = self._gradient.copy_(self._scratch)
         self._momentum.lerp_(gradient, 1 - _MOMENTUM)
 
         n = self._n_adam
@@ -61,14 +74,13 @@ class Optimizer:
         )
 
         rate *= _MUON_OVER_ADAM
-        ahead = gradient[n:].lerp_(self._momentum[n:], _MOMENTUM).to(self._dtype)
+        ahead = self._scratch[n:].copy_(gradient[n:].lerp_(self._momentum[n:], _MOMENTUM))
         sizes = [stack.size for stack in self._stacks]
-        matrices = self._flat[n:].mul_(1 - rate * decay)
         is_due = self._n_steps < 8 or self._n_steps % _STEPS_TO_A_WHITENING == 0
-        for stack, own, update in zip(
-            self._stacks, matrices.split(sizes), ahead.split(sizes), strict=True
-        ):
-            own.view(stack.shape).sub_(stack.orthogonalized(update, is_due), alpha=rate)
+        for stack, update in zip(self._stacks, ahead.split(sizes), strict=True):
+            update.view(stack.shape).copy_(stack.orthogonalized(update, is_due))
+        self._flat[n:].mul_(1 - rate * decay).sub_(gradient[n:].copy_(ahead), alpha=rate)
+        self._working.copy_(self._flat)
 
 
 class _Stack:

@@ -62,7 +62,7 @@ class Dice:
 
 
 class MaskedLoss:
-    """Squared error and cross-entropy, each cell times its weight."""
+    """Has the gradient of squared error and cross-entropy, each cell times its weight."""
 
     def __init__(self, layout: Layout, label_weight: float, device: str) -> None:
         self._n, self._label_weight = layout.n_numbers, label_weight
@@ -83,11 +83,18 @@ class MaskedLoss:
         n = self._n
         loss = ((numbers - x[:, :n]).square() * weight[:, :n]).sum()
         if len(self._starts):
-            scores = logits.clamp(-60, 60).exp().split([len(sums) for sums in self._sums], 1)
-            totals = torch.cat(list(map(torch.matmul, scores, self._sums)), 1).log()
-            surprises = totals - logits.gather(1, self._starts + x[:, n:].long()).clamp(max=60)
-            loss = loss + self._label_weight * (surprises * weight[:, n:]).sum()
+            slopes = self._label_slopes(logits.detach(), x[:, n:], weight[:, n:])
+            loss = loss + self._label_weight * (logits * slopes).sum()
         return loss / len(x)
+
+    def _label_slopes(self, logits: Tensor, codes: Tensor, weight: Tensor) -> Tensor:
+        """Cross-entropy's gradient, the probabilities less the truth; autograd's is far slower."""
+        slopes = logits.clamp(-60, 60).exp_()
+        scores = slopes.split([len(sums) for sums in self._sums], 1)
+        weights = weight.split(_COLUMNS_AT_ONCE, 1)
+        for own, sums, own_weight in zip(scores, self._sums, weights, strict=True):
+            own.mul_((own_weight / (own @ sums)) @ sums.T)
+        return slopes.scatter_add_(1, self._starts + codes.long(), -weight)
 
 
 def train(
@@ -104,10 +111,9 @@ def train(
         min(max(run.threads // 2, 1) if is_shared else run.threads, _MOST_THREADS)
     )
     batches = chain.from_iterable(ahead(chunks, 2) if is_shared else chunks)
-    optimizer = Optimizer(initial, schedule.muon, device, quick_dtype(device))
-    n_steps = schedule.n_steps
+    optimizer = Optimizer(initial, schedule.muon, device, schedule.dtype)
+    parameters, n_steps = optimizer.parameters, schedule.n_steps
     for step, batch in zip(range(n_steps), batches, strict=False):
-        parameters = optimizer.parameters(schedule.dtype)
         gradients = torch.autograd.grad(
             loss_of(parameters, batch), list(parameters.values()), materialize_grads=True
         )
@@ -116,7 +122,7 @@ def train(
         )
         optimizer.step(gradients, schedule.rate * min(share, 1), schedule.decay)
         run.progress("Training", (step + 1) / n_steps)
-    trained = optimizer.parameters(torch.float32)
+    trained = optimizer.weights()
     if device == "meta":  # shapes without values: the way to check a step without a GPU
         return initial
     if not all(tensor.isfinite().all() for tensor in trained.values()):
