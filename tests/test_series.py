@@ -324,3 +324,10 @@ def test_rows_on_a_slow_pipe_come_out_once_they_are_settled(is_dead):
         rest, _ = process.communicate()
     assert n_settled < early.count(b"\n") <= 1_151
     assert pl.read_csv(early + rest)["temp"].equals(filled(holes, bundle_of()).frame["temp"])
+
+
+def test_a_running_total_never_runs_backwards():
+    truth = hourly(1_000).with_columns(total=(pl.col("temp") - 14).clip(0).cum_sum().round(1))
+    gaps = [row for start in range(50, 1_000, 100) for row in range(start, start + 20)]
+    result = filled(without(truth, total=gaps), model="mdae", effort="fast").frame
+    assert not result["total"].has_nulls() and result["total"].is_sorted()

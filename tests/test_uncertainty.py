@@ -100,14 +100,13 @@ def test_the_middle_of_an_outage_is_widest_and_its_draws_hang_together(model):
 
 
 def test_unsure_cells_stay_holes_and_are_counted():
-    result = filled(
-        "u,v,w,kind\n,50.0,200,middle\n,,,high\n",
-        bundle_of("mdae"),
-        max_uncertainty=0.25,
-        indicator=True,
-    )
-    assert result.cells("u_imputed") == ["true", "false"] and result.cells("u")[1] == ""
-    assert result.column("u").left == {"too uncertain": 1}
+    """The best possible error in u is 0.19 deviations given v and w, and 0.3 to 0.5 given its kind."""
+    holes = without(related(600, seed=5), u=range(600), v=range(300, 600), w=range(300, 600))
+    result = filled(holes, bundle_of("mdae"), max_uncertainty=0.25, indicator=True)
+    is_filled = result.frame["u_imputed"]
+    assert is_filled[:300].mean() > 0.9 and not is_filled[300:].any()
+    assert result.frame["u"].is_not_null().equals(is_filled)
+    assert result.column("u").left == {"too uncertain": (~is_filled).sum()}
 
 
 @pytest.mark.parametrize("model", ["mdae", "gaussian"])

@@ -23,7 +23,7 @@ from impute_cli.models.parts.training import (
 )
 
 # In the loss, beside 1 for a corrupted number:
-_VISIBLE_WEIGHT, _LABEL_WEIGHT, _QUANTILE_WEIGHT = 0.4, 0.7, 0.2
+_VISIBLE_WEIGHT, _LABEL_WEIGHT = 0.4, 0.7
 _STEPS_TO_A_QUANTILE_LOSS = 3  # its many small operations would slow every step by a tenth
 _FEW_ROWS = 1_500  # so few are soon learnt by heart, and get this much dropout and weight decay:
 _DROPOUT, _DECAY = 0.27, 0.3
@@ -73,7 +73,9 @@ class Trainer:
             makes_batches_aside=True,
         )
 
-    def train(self, layout: Layout, chunks: Iterator[Batch], read_out: ReadOut) -> Weights:
+    def train(
+        self, layout: Layout, chunks: Iterator[Batch], read_out: ReadOut, quantile_weight: float
+    ) -> Weights:
         """Each chunk holds a whole number of batches."""
         n_batch, rng = self.n_batch, self._run.rng("dropout")
         # Drawing masks at every step would cost as much as the layers: a step takes a random slice.
@@ -101,9 +103,8 @@ class Trainer:
             pinball = (misses * (levels - (misses < 0).float())).sum(1)
             # In units of each cell's own spread, or sharp columns would learn none.
             spread = (quantiles[:, -1] - quantiles[:, 0]).detach() + 0.03
-            return loss + _QUANTILE_WEIGHT * (
-                pinball / spread * batch.hidden[some, :n]
-            ).sum() / len(pinball)
+            quantile_loss = (pinball / spread * batch.hidden[some, :n]).sum() / len(pinball)
+            return loss + quantile_weight * quantile_loss
 
         batches = (chunk.split(n_batch) for chunk in chunks)
         return train(self._network, batches, loss_of, self._schedule, self._run, self.device)

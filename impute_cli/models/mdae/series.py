@@ -21,6 +21,10 @@ from impute_cli.models.timeline import Timeline
 _GATE_STEP, _SHIFT_STEP = 0.03, 0.1
 _N_GUESSES = 1 + len(BEND_PRIOR)
 
+# Training has seen the readings that it hides, which flatters it most deep inside an outage.
+_WIDER_WITH_DEPTH = 0.18
+_RISES_TO_A_RESET = 200
+
 
 def bend_the_line(
     weights: Mapping[str, Array], hidden: Array, guesses: Array
@@ -46,6 +50,14 @@ def _caution(fills: np.ndarray, guesses: np.ndarray, truth: np.ndarray) -> np.nd
     safe_error = ((misses - share * own_cycle) ** 2).sum(axis=0)
     doubt = (np.nansum((truth - fills) ** 2, axis=0) + 1e-9) / (safe_error + 1e-9)
     return np.array([share, doubt.clip(0, 0.9)], np.float32)
+
+
+def _is_running_total(task: Task, n_numbers: int) -> np.ndarray:
+    """(n_numbers,) whether a channel only ever rises, as a meter's reading does."""
+    assert task.timeline
+    in_one_series = np.diff(task.timeline.series) == 0
+    changes = np.diff(task.values[:, :n_numbers], axis=0)[in_one_series]
+    return (changes > 0).sum(axis=0) >= _RISES_TO_A_RESET * ((changes < 0).sum(axis=0) + 0.1)
 
 
 class SeriesMdae(Model[SeriesSettings]):
@@ -80,9 +92,11 @@ class SeriesMdae(Model[SeriesSettings]):
         )
         fills, guesses = reconstruct_all(self, inputs)[:, :n], self._unpack(inputs)[1].guesses
         blend = fit_blend(self.layout, [fills, guesses[:, 0]], truth, [1, 0], cells_alike=10)
-        self.load(
-            self.weights | {"blend": blend, "caution": _caution(fills, guesses, truth[:, :n])}
-        )
+        caution = _caution(fills, guesses, truth[:, :n])
+        # A bend could make a total run backwards, which the straight line never does.
+        is_total = _is_running_total(task, n)
+        blend[:, is_total], caution[:, is_total] = [[0], [1]], 0
+        self.load(self.weights | {"blend": blend, "caution": caution})
 
     def absorb(self, task: Task) -> None:
         self._train(task, self.weights, is_resumed=True)
@@ -120,9 +134,9 @@ class SeriesMdae(Model[SeriesSettings]):
         return z
 
     def quantiles(self, inputs: np.ndarray) -> np.ndarray:
-        return to_numpy(
-            error_quantiles(self._network, trunk(self._network, self._unpack(inputs)[0]))
-        )
+        features, context = self._unpack(inputs)
+        quantiles = to_numpy(error_quantiles(self._network, trunk(self._network, features)))
+        return quantiles * np.exp(_WIDER_WITH_DEPTH * self._context.depth(context))[..., None]
 
     def _unpack(self, inputs: np.ndarray) -> tuple[Array, Context]:
         p, n = self.layout.n_columns, self.layout.n_numbers

@@ -87,4 +87,4 @@ def train_on_series(
 
     order = task.run.rng("stretches").permutation(len(stretches))
     stretches = [stretches[i] for i in order]
-    return trainer.train(layout, mixed(), bend_the_line)
+    return trainer.train(layout, mixed(), bend_the_line, quantile_weight=0.2)

@@ -38,4 +38,4 @@ def train_on_table(
             encoded = features.encode(x, ranks, known - hidden)
             yield Batch(encoded.features, encoded.guesses, x, hidden, known - hidden)
 
-    return trainer.train(layout, chunks(), read_out)
+    return trainer.train(layout, chunks(), read_out, quantile_weight=0.5)

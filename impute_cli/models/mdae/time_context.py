@@ -166,6 +166,11 @@ class TimeContext:
         bends = xp.tanh(context.guesses[:, 1:] / (2 * self._size)) * ~is_known[:, None, :n]
         return xp.concat([context.facts, bends.reshape(len(bends), len(BEND_PRIOR) * n)], axis=1)
 
+    def depth(self, context: Context) -> np.ndarray:
+        """(rows, n_numbers) the scaled logarithm of the distance to the nearer reading."""
+        p, n = self._layout.n_columns, self._layout.n_numbers
+        return np.minimum(context.facts[:, p : p + n], context.facts[:, 2 * p : 2 * p + n]) - 0.4
+
     def _from_others(self, signal: Array) -> Array:
         """Each channel as the others predict it, by the regression between their changes."""
         scaled = cast(signal.clip(*self._heard_range) / self._size, namespace(signal).float64)
