@@ -12,7 +12,7 @@ from impute_cli.models.contract import Model, NoSettings, Task, Weights, under_p
 from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.registry import entry, model_class
 
-_EXTRA_EFFORT = 1.8
+_EXTRA_EFFORT = 2.25
 _MUST_GAIN = 0.002  # of the squared error, or a member is not worth its time in every fill
 
 
