@@ -51,7 +51,11 @@ def miceforest_bounds(holes):
     from miceforest import ImputationKernel
 
     kinds = {c.name: "category" if c.dtype == pl.String else float for c in holes}
-    kernel = ImputationKernel(holes.to_pandas().astype(kinds), num_datasets=20, random_state=0)
+    # Its usual matching fails on a label that it is sure of.
+    matching = {c.name: "fast" if c.dtype == pl.String else "normal" for c in holes}
+    kernel = ImputationKernel(
+        holes.to_pandas().astype(kinds), 20, mean_match_strategy=matching, random_state=0
+    )
     kernel.mice(2)
     draws = [kernel.complete_data(dataset) for dataset in range(20)]
     return lambda name: np.quantile(
