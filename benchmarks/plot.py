@@ -41,6 +41,7 @@ if __name__ == "__main__":
         ylabel="error over the best peer's",
     )
     axes.set(xticks=[5, 10, 30, 100, 300, 1000], yticks=[0.9, 1, 1.2, 1.5, 2], ylim=(0.83, 2.1))
+    axes.set_xlim(4, 1_400)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(ScalarFormatter())
         axis.set_minor_formatter(NullFormatter())
