@@ -56,6 +56,7 @@ class Manifest(msgspec.Struct, frozen=True):
     errors: dict[str, HeldOutError]
     series: SeriesSpec | None = None
     predictor: dict[str, Any] | None = None  # its settings
+    digests: tuple[str, ...] = ()  # of each fitted table's first rows, to know it again
 
 
 class _Envelope(msgspec.Struct):
@@ -111,6 +112,9 @@ class Bundle:
         settings = msgspec.convert(self.manifest.predictor, PredictorSettings)
         n_classes = len(target.labels.names) if target.labels else 0
         return Predictor(calibration, settings, n_classes, under_prefix("predictor", self.weights))
+
+    def checksum(self) -> str:
+        return _checksum(msgspec.json.encode(self.manifest), self.weights)
 
     def write(self, file: BinaryIO) -> None:
         manifest = msgspec.json.encode(self.manifest)

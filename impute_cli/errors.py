@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+LONGEST_QUOTED = 60
+
 
 class ImputeError(ValueError):
     """Bad data or failed I/O."""
@@ -20,12 +22,17 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a mistyped name: the nearest choice, or the first few."""
     by_lowercase = {choice.lower(): choice for choice in choices}
     if near := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
-        return f"Did you mean {by_lowercase[near[0]]!r}?"
+        return f"Did you mean {quote(by_lowercase[near[0]])}?"
     return f"Choose from {listing(by_lowercase.values(), 12)}." if by_lowercase else "It has none."
 
 
+def quote(text: str) -> str:
+    """Text from a file, short enough for a message."""
+    return repr(text) if len(text) <= LONGEST_QUOTED else f"{text[:LONGEST_QUOTED]!r}..."
+
+
 def listing(names: Iterable[str], most: int = 6) -> str:
-    quoted = [repr(name) for name in names]
+    quoted = [quote(name) for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
 

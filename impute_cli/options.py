@@ -20,6 +20,24 @@ _DELIMITER_NAMES = {
     "space": " ",
 }
 FIT_OPTIONS = ("model", "effort", "settings", "categorical", "target", "task", "time", "no_time")
+TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_lines", "keep_ragged")
+_SHARED = (
+    *TEXT_OPTIONS,
+    "decimal",
+    "batch_bytes",
+    "columns",
+    "exclude",
+    "na",
+    "seed",
+    "device",
+    "threads",
+)
+_UNCERTAINTY = ("indicator", "interval", "draws", "with_original", "max_uncertainty")
+OPTIONS_OF = {
+    "fit": (*_SHARED, *FIT_OPTIONS, "by", "fill_all"),
+    "impute": (*_SHARED, *_UNCERTAINTY, "by", "max_gap", "insert_rows", "fill_all"),
+    "predict": (*_SHARED, "proba", "interval"),
+}
 _LISTS = ("columns", "exclude", "categorical", "na", "time", "by")
 
 

@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -23,16 +23,39 @@ def n_threads(options: Options) -> int:
     return options.threads or pl.thread_pool_size()
 
 
+class Borrowed:
+    """A setting of the whole process. The first thread in changes it, and the last out restores it."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change, self._lock, self._n_users = change, threading.Lock(), 0
+        self._restore = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._n_users:
+                self._restore.enter_context(self._change())
+            self._n_users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._n_users -= 1
+                if not self._n_users:
+                    self._restore.close()
+
+
+@Borrowed
 def one_blas_thread() -> AbstractContextManager[object]:
     """Our matrix products are small: they are quickest, and always round alike, on one thread each."""
-    return _libraries().limit(limits=1, user_api="blas")
+    return _libraries().limit(limits=1)
 
 
 @cache
 def _libraries() -> ThreadpoolController:
     import numpy  # noqa: F401  (its BLAS must be loaded to be found)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def ahead(items: Iterable[Out], n_ahead: int) -> Generator[Out, None, None]:

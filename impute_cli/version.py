@@ -1,3 +1,3 @@
 """The release, in the one place that the build and the program both read."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -121,7 +121,7 @@ def filled(table, bundle=None, format_name=None, context=None, **options):
         source, target, earlier = (Path(folder, name) for name in ("in", "out", "earlier"))
         source.write_bytes(as_bytes(table))
         earlier.write_bytes(as_bytes("" if context is None else context))
-        with open_output(str(target), format_name) as output:
+        with open_output(str(target), format_name, str(source)) as output:
             before = [] if context is None else [FileSource(str(earlier))]
             outcome, _ = impute(FileSource(str(source)), output, bundle, Options(**options), before)
         return Filled(target.read_bytes(), outcome)

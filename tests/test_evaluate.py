@@ -12,9 +12,11 @@ from support import SAMPLES, cli, hourly, imported_by, related, rmse, with_holes
 from impute_cli.jobs.evaluate import evaluate
 from impute_cli.jobs.evaluation.patterns import choose_hidden
 from impute_cli.jobs.evaluation.plan import Plan
+from impute_cli.jobs.impute import impute
 from impute_cli.models.softimpute import SoftImpute
 from impute_cli.options import Options
-from impute_cli.python.frames import to_source
+from impute_cli.python.frames import MemoryOutput, to_source
+from impute_cli.report.page import report_on_fills
 
 HOMES = SAMPLES / "homes.csv"
 
@@ -172,7 +174,7 @@ def test_labels_that_a_bundle_never_saw_count_as_wrong(homes_bundle):
 def test_a_file_too_small_to_score_is_still_filled_and_reported(homes_bundle):
     header = HOMES.read_bytes().splitlines(keepends=True)[0]
     assert cli("impute", "-b", homes_bundle, "--report", "report.html", stdin=header).data == header
-    assert "Too few cells" in Path("report.html").read_text()
+    assert "No scores. standard input has no rows" in Path("report.html").read_text()
 
 
 def test_a_series_is_scored_on_blocks_beside_its_own_baselines(greenhouse_bundle):
@@ -235,3 +237,40 @@ def test_the_report_is_self_contained_and_escapes_what_the_file_says(command):
 def test_the_report_draws_a_stretch_of_each_channel(greenhouse_bundle):
     cli("impute", SAMPLES / "greenhouse.csv", "-b", greenhouse_bundle, "--report", "report.html")
     assert Path("report.html").read_text().count("A stretch of the channel") == 4
+
+
+def test_against_the_truth_a_lead_on_a_few_holes_is_noise():
+    truth = related(300)
+
+    def is_noise(holes, **options):
+        plan = {"repeats": 3, "truth": to_source(truth)}
+        return evaluated(holes, ["gaussian"], options, **plan).figures["within_noise"]
+
+    few = without(truth, u=range(6))
+    assert is_noise(few, settings={"ridge": "0.2,0.21"}) and not is_noise(with_holes(truth))
+    noise = np.random.default_rng(1).normal(size=300).round(2)
+    truth = truth.with_columns(u=noise)
+    assert is_noise(without(truth, u=range(20)))
+
+
+def test_a_bundle_scored_on_its_own_data_says_that_it_flatters():
+    for name, seed in (("a", 0), ("b", 1), ("new", 2)):
+        related(200, seed).write_csv(f"{name}.csv")
+    related(200, 0).reverse().write_parquet("a.parquet")
+    cli("fit", "a.csv", "b.csv", "-m", "mean", "-o", "both.impute")
+    cli("fit", "a.csv", "-m", "mean", "-o", "a.impute")
+    for table, bundle, flatters in (
+        ("b.csv", "both", True),
+        ("a.parquet", "a", True),
+        ("new.csv", "a", False),
+    ):
+        run = cli("evaluate", table, "-b", f"{bundle}.impute", "--repeats", 1)
+        assert ("flatter" in run.messages) == flatters
+
+
+def test_a_report_whose_own_fit_fails_says_so(monkeypatch):
+    source, options = to_source(with_holes(related(100))), Options(model="softimpute")
+    outcome, bundle = impute(source, MemoryOutput(), None, options)
+    monkeypatch.setattr(SoftImpute, "fit", lambda *_: 1 / 0)
+    page = report_on_fills(source, bundle, False, outcome, options, lambda *_: None)
+    assert b"No scores. division by zero" in page

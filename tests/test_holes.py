@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import beside_numbers, filled, fitted, related
+from support import beside_numbers, cli, filled, fitted, related
+
+from impute_cli.errors import UsageError
 
 RNG = np.random.default_rng(2)
 WARM = RNG.normal(20, 4, 80).round(1).tolist()
@@ -150,3 +152,45 @@ def test_a_hole_that_stays_keeps_its_marker():
     result = filled(frame)
     assert result.frame.drop("t").equals(frame.drop("t")) and result.column("t").filled == 1
     assert [column.role for column in result.outcome.columns[1:3]] == ["flag", "empty"]
+
+
+def answers_and_readings(first, second):
+    readings = [f"{first}.{second}", *WARM[:39]]
+    return pl.DataFrame({"A1": [first, second, 1, 2, 3, 4, 5, 3] * 5, "depth": map(str, readings)})
+
+
+@pytest.mark.parametrize("with_a_bundle", [False, True])
+@pytest.mark.parametrize(("first", "second"), [(8, 9), (-1, 99)])
+def test_beside_decimal_points_a_comma_parts_two_markers(first, second, with_a_bundle):
+    table = answers_and_readings(first, second)
+    result = filled(table, fitted(table) if with_a_bundle else None, na=f"{first},{second}")
+    assert result.column("A1").filled == 10 and result.column("depth").holes == 0
+
+
+@pytest.mark.parametrize("with_a_bundle", [False, True])
+def test_beside_decimal_commas_it_is_one_number_or_an_error(with_a_bundle):
+    source = answers_and_readings(7, 9).write_csv(separator=";").replace(".", ",")
+    bundle = fitted(source) if with_a_bundle else None
+    with pytest.raises(UsageError, match=r"Write --na 7\.9 for one, or --na 7 --na 9 for two"):
+        filled(source, bundle, na="7,9")
+    for na, holes in (("depth=7,9", [0, 1]), ("7.9", [0, 1]), ("A1=7,9", [10, 0])):
+        assert [column.holes for column in filled(source, bundle, na=na).outcome.columns] == holes
+
+
+def test_a_stated_marker_that_matches_nothing_is_named():
+    notes = filled(beside_numbers([*WARM, "-77.0"]), na="-77,-88,ERR").outcome.notes
+    assert [note for note in notes if "matched" in note] == [
+        "--na: '-88' matched no cell.",
+        "--na: 'ERR' matched no cell.",
+    ]
+
+
+def test_the_variable_for_markers_takes_a_name_with_a_space():
+    source = beside_numbers([*WARM, 0, "ERR"], name="air temp").encode()
+    run = cli("inspect", "--json", stdin=source, env={"IMPUTE_CLI_NA": "air temp=0\nERR"})
+    assert run.json["columns"][1]["markers"] == {"0": 1, "ERR": 1}
+
+
+def test_a_column_of_nothing_but_na_says_nothing_of_the_labels():
+    table = pl.DataFrame({"area": [None, *WARM[1:]], "pool": "NA", "fence": ["NA", "wood"] * 40})
+    assert filled(table).frame["fence"].equals(table["fence"])

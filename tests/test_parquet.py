@@ -1,17 +1,24 @@
 """Parquet keeps its types and metadata, and converting loses nothing."""
 
+import gzip
 import io
+import json
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import SAMPLES, filled, fitted, related, with_holes
+from support import SAMPLES, filled, fitted, hourly, related, with_holes
 
 from impute_cli.errors import ImputeError
+from impute_cli.options import ReadOptions
+from impute_cli.tables.parquet_footer import first_data_page
+from impute_cli.tables.source import FileSource
 
 ORDERS = (SAMPLES / "orders.parquet").read_bytes()
 
@@ -47,6 +54,10 @@ def test_schema_metadata_and_observed_cells_are_kept():
         pa.array(
             [Decimal("9.99"), Decimal("1.25"), Decimal("5.50"), None] * 10, pa.decimal256(50, 2)
         ),
+        pa.array(
+            [Decimal("9.99"), Decimal("1.25"), Decimal("5.5"), None] * 10, pa.decimal256(9, 2)
+        ),
+        pa.array([Decimal("9.99"), Decimal("1.25"), Decimal("5.5"), None] * 10, pa.decimal32(9, 2)),
         pa.array(["a", "b", "", None] * 10, pa.large_string()),
         pa.array(["a", "b", "b", None] * 10, pa.string_view()),
         pa.DictionaryArray.from_arrays(
@@ -143,3 +154,135 @@ def test_a_column_of_another_kind_is_named():
     wrong = related(10).with_columns(kind=pl.lit(3))
     with pytest.raises(ImputeError, match="column 'kind' is of type Int32"):
         filled(parquet(wrong.to_arrow()), fitted(related(50)))
+
+
+X = [None, *np.sin(np.arange(19))]
+
+
+def described(data):
+    """The types and the cells, as another program reads them."""
+    Path("seen.parquet").write_bytes(data)
+    types = duckdb.sql("describe from 'seen.parquet'").fetchall()
+    return types, duckdb.sql("select columns(* exclude x)::varchar from 'seen.parquet'").fetchall()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "interval (i) day",
+        "[interval (i) month]",
+        "{'a': i}::variant",
+        "timetz '10:00:00+02', time '24:00:00'",
+        "'POINT(1 2)'::geometry",
+        "uuid '6ccd780c-baba-1026-9564-5b8c656024db', '{}'::json, map([i], [i])",
+        "(case i when 3 then 'infinity' when 4 then '-infinity' else '2020-01-01' end)::timestamp",
+        "(case i when 3 then 'infinity' when 4 then '-infinity' else '2020-01-01' end)::timestamptz",
+        "(case i when 3 then 'infinity' when 4 then '-infinity' else '2020-01-01' end)::date",
+    ],
+)
+def test_duckdb_reads_back_its_own_types(column):
+    query = f"select nullif(sin(i), 0) as x, {column} from range(40) as t(i)"
+    duckdb.sql(f"copy ({query}) to 'in.parquet'")
+    source = Path("in.parquet").read_bytes()
+    result = filled(source)
+    assert result.column("x").filled == 1 and described(result.data) == described(source)
+
+
+def test_a_cell_that_text_cannot_hold_is_not_converted():
+    endless = pa.array([2**63 - 1] * 20, pa.timestamp("us"))
+    with pytest.raises(ImputeError, match="Column 'end' holds timestamp"):
+        filled(parquet(pa.table({"x": X, "end": endless})), format_name="csv")
+
+
+@pytest.mark.parametrize(
+    "nest", [lambda t: [t], lambda t: {"until": t, "n": 1}, lambda t: [{"all": [t]}]]
+)
+def test_spark_timestamps_survive_inside_lists_and_structs(nest):
+    ends = [nest(datetime(9999, 12, 31)), nest(datetime(1500, 1, 1, 12, 0, 0, 5))] * 10
+    table = pa.table({"x": X, "end": ends})
+    result = filled(parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)).data
+    after = pq.read_table(io.BytesIO(result), coerce_int96_timestamp_unit="us")
+    assert after["end"].to_pylist() == ends
+
+
+def test_a_page_that_fails_its_checksum_is_an_error():
+    table = pa.table({"x": X, "y": np.full(20, 1234.5)})
+    source = parquet(table, write_page_checksum=True, compression="none", use_dictionary=False)
+    for sound in (source, filled(source).data):
+        with pytest.raises(ImputeError, match=r"damaged.*checksum"):
+            filled(sound.replace(np.float64(1234.5).tobytes(), np.float64(7).tobytes()))
+
+
+def test_a_zone_named_z_and_bytes_that_are_no_text_pass_through():
+    not_text = pa.array([b"caf\xe9", b"tea", None, b"tea"] * 5).view(pa.string())
+    table = pa.table(
+        {"x": X, "at": pa.array(range(20), pa.timestamp("us", "Z")), "drink": not_text}
+    )
+    source = parquet(table)
+    result = filled(source)
+    assert result.column("x").filled == 1
+    assert read(result.data).drop_columns("x").equals(read(source).drop_columns("x"))
+    with pytest.raises(ImputeError, match="Column 'drink'"):
+        filled(source, format_name="csv")
+
+
+def test_rows_are_inserted_among_views():
+    table = hourly(100).with_columns(site=pl.lit("roof"), tags=pl.lit(["a"]), blob=pl.lit(b"x"))
+    source = parquet(
+        pl.concat([table[:50], table[53:]]).to_arrow(compat_level=pl.CompatLevel.newest())
+    )
+    assert read(source).schema.field("site").type == pa.string_view()
+    after = read(filled(source, model="interpolate", insert_rows=True).data)
+    assert (
+        after.schema == read(source).schema and after["time"].to_pylist() == table["time"].to_list()
+    )
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_codecs_encodings_and_pages_are_kept_column_by_column(version):
+    n = 50_000
+    table = pa.table({"x": [None, *np.arange(n - 1) % 7 / 2], "row": np.arange(n), "l": [[1]] * n})
+    source = parquet(
+        table,
+        compression={"x": "none", "row": "zstd", "l.list.element": "gzip"},
+        use_dictionary=["x"],
+        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        data_page_version=version,
+    )
+    result = io.BytesIO(filled(source).data)
+    chunks = [pq.read_metadata(result).row_group(0).column(i) for i in range(3)]
+    assert [chunk.compression for chunk in chunks] == ["UNCOMPRESSED", "ZSTD", "GZIP"]
+    assert "DELTA_BINARY_PACKED" in chunks[1].encodings
+    assert first_data_page(result, chunks[0].dictionary_page_offset)[0] == version
+    assert len(result.getvalue()) < 1.1 * len(source)
+
+
+@pytest.mark.parametrize("n_distinct", [1, 1_500])
+def test_a_batch_of_large_cells_is_small(n_distinct):
+    blobs = [i.to_bytes(2) * 15_000 for i in np.arange(1_500).__mod__(n_distinct).tolist()]
+    pq.write_table(pa.table({"x": np.arange(1_500), "blob": blobs}), "in.parquet")
+    with FileSource("in.parquet").open(ReadOptions()) as table:
+        assert max(batch.table.nbytes for batch in (table.head, *table.batches())) < 16 << 20
+
+
+def test_sparks_own_schema_gains_the_added_columns():
+    key = "org.apache.spark.sql.parquet.row.metadata"
+    own = {"name": "x", "type": "double", "nullable": True, "metadata": {"comment": "kept"}}
+    source = io.BytesIO()
+    with pq.ParquetWriter(source, pa.table({"x": X}).schema, store_schema=False) as writer:
+        writer.write_table(pa.table({"x": X}))
+        writer.add_key_value_metadata({key: json.dumps({"type": "struct", "fields": [own]})})
+    result = filled(source.getvalue(), indicator=True, interval=0.9, draws=1).data
+    fields = json.loads(pq.read_metadata(io.BytesIO(result)).metadata[key.encode()])["fields"]
+    assert fields[0] == own and [field["name"] for field in fields] == read(result).column_names
+    assert [field["type"] for field in fields[1:]] == [
+        "boolean",
+        "double",
+        "double",
+        "long",
+        "long",
+    ]
+
+
+def test_compressed_parquet_is_read():
+    assert filled(gzip.compress(ORDERS)).data == filled(ORDERS).data

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,8 +14,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import SAMPLES, cli, hourly, related, with_holes, without
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import impute_cli
+from impute_cli.models.parts import devices
+from impute_cli.models.registry import MODELS, model_class
 
 HOLES = with_holes(related(200))
 
@@ -139,3 +144,87 @@ def test_the_imputer_leaves_no_hole_for_the_next_step():
 @parametrize_with_checks([impute_cli.Imputer(settings={"steps": 3})])
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_an_option_that_does_not_apply_is_refused():
+    fitted = impute_cli.fit(HOLES, model="mean", max_gap=None)
+    for call, message in (
+        (lambda: impute_cli.fit(HOLES, max_gap=3), "no use for max_gap=. Give it to impute"),
+        (lambda: impute_cli.fit(HOLES, delimiter=";"), "in memory"),
+        (lambda: fitted.impute(HOLES, proba=True), "Give it to predict"),
+        (lambda: fitted.predict(HOLES, draws=2), "Give it to impute"),
+    ):
+        with pytest.raises(impute_cli.UsageError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("model", ["mdae", "grape", "paper-mdae", "series"])
+def test_the_state_of_torch_neither_matters_nor_changes(model):
+    import torch
+
+    table = with_holes(hourly(200), columns=["temp"]) if model == "series" else HOLES
+    options = {"model": model.replace("series", "mdae"), "settings": {"steps": 8}, "threads": 1}
+    expected = impute_cli.fit(table, **options).impute(table)
+    threads = torch.get_num_threads()
+    try:
+        torch.set_default_dtype(torch.float64)
+        torch.set_num_threads(3)
+        with torch.inference_mode(), torch.no_grad(), torch.autocast("cpu"):
+            assert impute_cli.fit(table, **options).impute(table).equals(expected)
+        assert (torch.get_default_dtype(), torch.get_num_threads()) == (torch.float64, 3)
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.set_num_threads(threads)
+
+
+def test_calls_from_several_threads_leave_blas_as_it_was():
+    fitted = impute_cli.fit(HOLES, model="gaussian")
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
+        list(pool.map(fitted.impute, [HOLES] * 24))
+        assert threadpool_info() == before
+
+
+@pytest.fixture
+def a_card(monkeypatch):
+    """torch says that there is one, and any job is worth it. Using it fails, as on a wrong build."""
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("this card works")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_WORTH_A_GPU", 0)
+
+
+def test_a_card_that_does_not_work_is_passed_by_or_named(a_card):
+    on_the_cpu = impute_cli.fit(HOLES, effort="fast", device="cpu").impute(HOLES)
+    assert impute_cli.fit(HOLES, effort="fast").impute(HOLES).equals(on_the_cpu)
+    with pytest.raises(impute_cli.ImputeError, match=r"^--device cuda: [^.\n]*\. Use --device cpu"):
+        impute_cli.fit(HOLES, device="cuda")
+
+
+def test_a_card_that_fills_up_in_training_is_left_or_named(a_card, monkeypatch):
+    import torch
+
+    def dice(run, purpose, device):
+        if device == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB.")
+        return Dice(run, purpose, device)
+
+    from impute_cli.models.parts.training import Dice
+
+    monkeypatch.setattr(devices, "_cuda_fault", lambda: None)
+    monkeypatch.setattr("impute_cli.models.mdae.learning.Dice", dice)
+    assert not impute_cli.fit(HOLES, effort="fast").impute(HOLES)["u"].has_nulls()
+    with pytest.raises(impute_cli.ImputeError, match=r"cuda: CUDA out of memory\. Use"):
+        impute_cli.fit(HOLES, device="cuda")
+
+
+@pytest.mark.parametrize("model", [name for name, entry in MODELS.items() if entry.table])
+def test_no_setting_takes_a_number_without_end(model):
+    for name, field in ((f.name, f) for f in msgspec.structs.fields(model_class(model).Settings)):
+        for value in (
+            ("inf", "nan", "1e300", "9" * 30) if not isinstance(field.default, str) else ()
+        ):
+            with pytest.raises(impute_cli.UsageError, match=f"--set {name}="):
+                impute_cli.fit(HOLES, model=model, settings={name: value})

@@ -67,3 +67,10 @@ def test_parquet_comes_back_alike(path):
         if column["filled"]:
             old, new = old.drop_null(), new.filter(old.is_valid())
         assert repr(new.to_pylist()) == repr(old.to_pylist())
+
+
+def test_ames_keeps_na_where_it_means_none():
+    path = SHARED / "exports" / "ames.csv"
+    done = cli("impute", path, "-m", "mean")
+    assert done.data.count(b",NA") == path.read_bytes().count(b",NA")
+    assert not done.frame["Lot Frontage"].has_nulls()

@@ -1,16 +1,24 @@
 """A file appears whole or not at all, and input past the limits is refused quickly."""
 
+import errno
 import gzip
 import os
+import re
 import resource
+import shlex
 import signal
 import stat
+import struct
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
-from support import PROGRAM, SAMPLES, cli
+from support import PROGRAM, SAMPLES, cli, related
+
+from impute_cli.atomic import write_whole
+from impute_cli.errors import ImputeError
 
 HEADER, *ROWS = (SAMPLES / "homes.csv").read_bytes().splitlines(keepends=True)
 LONG = HEADER + b"".join(ROWS) * 40
@@ -147,3 +155,156 @@ def test_past_a_limit_it_refuses_within_a_cap_on_memory(make, options, message):
         message
         in cli("impute", "big.csv.gz", "--threads", 2, *options, status=1, preexec_fn=cap).messages
     )
+
+
+@pytest.fixture
+def log():
+    path = Path("log.csv")
+    path.write_bytes(LONG)
+    return path
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
+def test_a_file_that_a_logger_holds_open_is_not_replaced(apply, log):
+    with log.open("ab", buffering=0) as logger:
+        assert "Another program is writing" in cli(*apply, log, "-o", log, status=1).messages
+        with log.open("rb") as same:
+            assert subprocess.run([*PROGRAM, *apply, "-o", log], stdin=same).returncode == 1
+        cli(*apply, log, "-o", "copy.csv")
+        logger.write(ROWS[0])
+    assert log.read_bytes() == LONG + ROWS[0] and sorted(os.listdir()) == ["copy.csv", "log.csv"]
+
+
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_a_file_that_grows_during_the_run_is_not_replaced(log, is_in_place):
+    with (
+        pytest.raises(ImputeError, match="Another program is writing"),
+        write_whole(str(log), is_in_place) as file,
+    ):
+        file.write(b"filled")
+        with log.open("ab") as logger:
+            logger.write(ROWS[0])
+    assert log.read_bytes() == LONG + ROWS[0] and os.listdir() == ["log.csv"]
+
+
+def test_a_log_that_is_rotated_during_the_run_is_not_replaced(log):
+    with pytest.raises(ImputeError, match="Another"), write_whole(str(log), is_in_place=True):
+        log.rename("log.1")
+        log.write_bytes(HEADER)
+    assert log.read_bytes() == HEADER
+
+
+def test_an_output_that_the_caller_holds_open_is_still_written(apply):
+    with open("out.csv", "wb"):
+        cli(*apply, "-o", "out.csv", stdin=LONG)
+    assert Path("out.csv").read_bytes().count(b"\n") == LONG.count(b"\n")
+
+
+@pytest.mark.parametrize("unfinished", ["", "-999"])
+def test_in_place_the_last_cell_of_an_unfinished_line_stays(unfinished):
+    path = Path("log.csv")
+    path.write_text(related(60).drop("kind").write_csv() + f",50.0,{unfinished}")
+    assert not cli("impute", path, "-m", "mean").text.endswith(f",{unfinished}")
+    log = cli("impute", path, "-m", "mean", "-o", path, "--json").log
+    assert re.search(rf"\n\d+\.\d\d,50\.0,{unfinished}$", path.read_text())
+    assert log["columns"][2]["left"] == {"the last line is unfinished": 1}
+
+
+def access_list(*entries):
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Python has extended attributes on Linux only")
+def test_an_access_list_and_other_attributes_are_kept(apply, log):
+    one_more_writer = access_list((1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1))
+    attributes = {"system.posix_acl_access": one_more_writer, "user.origin": b"roof"}
+    try:
+        for name, value in attributes.items():
+            os.setxattr(log, name, value)
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    cli(*apply, log, "-o", log)
+    assert {name: os.getxattr(log, name) for name in attributes} == attributes
+
+    os.removexattr(log, "system.posix_acl_access")
+    os.setxattr(".", "system.posix_acl_default", one_more_writer)
+    cli(*apply, log, "-o", log)
+    assert "system.posix_acl_access" not in os.listxattr(log)
+
+
+def test_an_owner_that_cannot_be_kept_is_no_failure(log, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    log.chmod(0o660)
+    has_another_group = os.geteuid() == 0
+    if has_another_group:
+        os.chown(log, 1234, 1234)
+    monkeypatch.setattr(os, "chown", refuse)
+    with write_whole(str(log)) as file:
+        file.write(b"new")
+    assert log.read_bytes() == b"new"
+    assert stat.S_IMODE(log.stat().st_mode) == (0o600 if has_another_group else 0o660)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-o", "shop.db"],
+        ["-o", "out.jsonl.gz"],
+        ["-o", "OUT.DTA"],
+        ["-o", "shop.db", "--format", "csv"],
+        ["-o", "out.parquet", "--format", "csv"],
+        ["--report", "shop.db"],
+        ["--report", "other.csv"],
+    ],
+    ids=" ".join,
+)
+def test_a_name_for_another_format_is_not_written_over(apply, words):
+    Path(words[1]).write_bytes(b"precious")
+    cli(*apply, *words, stdin=LONG, status=2)
+    assert Path(words[1]).read_bytes() == b"precious"
+
+
+def test_a_bundle_replaces_a_bundle_of_any_name_but_no_other_data():
+    fit = ["fit", SAMPLES / "homes.csv", "-m", "mean", "-o"]
+    for _ in range(2):
+        cli(*fit, "model.pkl")
+    Path("shop.db").write_bytes(b"SQLite format 3\0")
+    assert "is an SQLite database" in cli(*fit, "shop.db", status=2).messages
+
+
+def in_a_shell(words, redirections, **popen):
+    line = f"{shlex.join([*PROGRAM, *map(str, words)])} {redirections}"
+    return subprocess.run(line, shell=True, capture_output=True, text=True, **popen)
+
+
+@pytest.mark.parametrize("messages", ["2>&-", "2>/dev/full", "2>&- <&-"])
+@pytest.mark.parametrize("output", ["> out.csv", "-o out.csv", "-o out.csv >&-"])
+def test_messages_that_have_nowhere_to_go_harm_nothing(homes_bundle, log, messages, output):
+    words = ["impute", log, "-b", homes_bundle, "--max-uncertainty", 0.2, "--strict"]
+    assert in_a_shell([*words, "--json"], f"{output} {messages}").returncode == 3
+    assert Path("out.csv").read_bytes() == cli(*words, status=3).data
+
+
+def test_data_that_has_nowhere_to_go_is_a_failure(apply, log):
+    for words, redirection in (([*apply, log], ">&-"), (["inspect", log], ">&-"), (apply, "<&-")):
+        done = in_a_shell(words, redirection)
+        assert done.returncode == 1 and done.stderr.startswith("error: ")
+
+
+def test_a_full_temporary_folder_is_named():
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    run = cli("impute", "-o", "out.csv", stdin=LONG, status=1, preexec_fn=small_disk)
+    assert "(TMPDIR): File too large" in run.messages and "out.csv" not in run.messages
+
+
+def test_a_quiet_report_without_a_home_prints_and_leaves_nothing(apply):
+    os.mkdir("scratch")
+    homeless = {"HOME": "/dev/null", "TMPDIR": os.path.abspath("scratch")}
+    homeless |= dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR"), "")
+    run = cli(*apply, "--report", "r.html", stdin=HEADER + b"".join(ROWS[:200]), env=homeless)
+    assert "Matplotlib" not in run.messages and "mkdir" not in run.messages
+    assert Path("r.html").stat().st_size > 10_000 and not os.listdir("scratch")

@@ -13,7 +13,8 @@ import pytest
 from support import PROGRAM, cli, filled, fitted, hourly, related, rmse, with_holes, without
 
 from impute_cli.errors import ImputeError
-from impute_cli.jobs.series import gate
+from impute_cli.jobs.binding import Binding
+from impute_cli.jobs.series import gate, insertion
 
 TRUTH = hourly()
 HOLES = without(
@@ -331,3 +332,31 @@ def test_a_running_total_never_runs_backwards():
     gaps = [row for start in range(50, 1_000, 100) for row in range(start, start + 20)]
     result = filled(without(truth, total=gaps), model="mdae", effort="fast").frame
     assert not result["total"].has_nulls() and result["total"].is_sorted()
+
+
+def devices(n_devices, days):
+    rng = np.random.default_rng(0)
+    levels = rng.normal(size=(len(days), n_devices)).cumsum(axis=0).round(2)
+    rows = [
+        (f"{day:%F}", f"d{i}", level)
+        for day, own in zip(days, levels, strict=True)
+        for i, level in enumerate(own)
+    ]
+    return pl.DataFrame(rows, ["day", "device", "level"], orient="row")
+
+
+def test_one_day_in_1970_does_not_get_a_device_fifty_years_of_rows():
+    table = devices(100, [datetime(2024, 1, 1) + timedelta(days=i) for i in range(250)])
+    table[0, "day"] = "1970-01-01"
+    result = line(pl.concat([table[:500], table[501:]]), insert_rows=True, by="device")
+    assert result.outcome.inserted_rows == 1 and "1 jump" in result.remarks
+
+
+def test_inserted_rows_go_on_in_pieces_of_bounded_size(monkeypatch):
+    sparse = TRUTH.filter(np.arange(len(TRUTH)) % 100 < 3)
+    expected = filled(sparse, bundle_of("interpolate"), insert_rows=True)
+    sizes, read = [], Binding.read
+    monkeypatch.setattr(insertion, "_CELLS_AT_ONCE", 300)
+    monkeypatch.setattr(Binding, "read", lambda *a: sizes.append(a[1].n_rows) or read(*a))
+    assert filled(sparse, bundle_of("interpolate"), insert_rows=True).data == expected.data
+    assert expected.outcome.inserted_rows == 7 * 97 and max(sizes) <= 200

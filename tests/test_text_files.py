@@ -4,9 +4,13 @@ import csv
 import gzip
 import io
 import re
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
 
+import polars as pl
 import pytest
-from support import filled, fitted, related, with_holes
+from support import cli, filled, fitted, hourly, related, with_holes
 
 from impute_cli.errors import ImputeError
 
@@ -45,6 +49,11 @@ FORMS = {
     "bom": lambda t: "\ufeff" + t,
     "utf-16": lambda t: t.replace(",", "\t").encode("utf-16"),
     "utf-16 big-endian": lambda t: ("\ufeff" + t).encode("utf-16-be"),
+    "utf-32": lambda t: t.encode("utf-32"),
+    "utf-32 big-endian": lambda t: t.encode("utf-32-be"),
+    "shift-jis": lambda t: t.replace("médian", "mまあまあ").encode("shift_jis"),
+    "windows-1250": lambda t: t.replace("médian", "město-Łódź-ť").encode("cp1250"),
+    "two titled files joined": lambda t: "Plot 1\n" + after_rows(t, 40, "Plot 2, west\nu,v,w,kind"),
     "windows-1252": lambda t: t.encode("cp1252"),
     "title": lambda t: "Survey, spring\n\n" + t,
     "padded title": lambda t: "Survey,,,\nExported:,2024-01-05,,\n,,,\n" + t,
@@ -213,6 +222,10 @@ def test_a_late_accent_decides_the_encoding():
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Excel"),
         (bytes(range(256)) * 20, "binary|not .* text"),
         (b'{"a": 1, "b": 2}\n', "JSON"),
+        (b'[\n  {\n    "a": 1,\n    "b": 2\n  }\n]', "JSON"),
+        (gzip.compress(b'{"a": 1, "b": 2}\n' * 30), "JSON"),
+        (b"<stata_dta><header><release>118</release>", "a Stata file"),
+        (b"$FL2@(#) IBM SPSS STATISTICS", "an SPSS file"),
         (b"PAR1\x15\x00" + bytes(50), "cut off or damaged"),
         (gzip.compress(CLEAN.encode())[:-30], "cut off or damaged"),
         (b'a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote opens"),
@@ -239,3 +252,114 @@ def test_overrides_settle_what_the_guesses_get_wrong():
         filled("k,x\nč,1\nč,3\n,2\nž,9\n".encode("cp1250"), encoding="cp1250").data.count(b"\xe8")
         == 3
     )
+
+
+def test_a_name_tells_the_format_where_the_bytes_do_not():
+    Path("old.dta").write_bytes(b"\x72\x02\x01\x00" + bytes(range(9)) * 40)
+    assert "old.dta is a Stata file" in cli("inspect", "old.dta", status=1).messages
+    Path("text.xls").write_text(FORMS["tabs"](CLEAN))
+    assert cli("inspect", "text.xls", "--json").json["rows"] == 80
+
+
+@pytest.mark.parametrize("format_name", ["parquet", "tsv"])
+@pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("shift_jis", "東京")])
+def test_text_is_not_converted_on_a_guess(encoding, word, format_name):
+    source = CLEAN.replace("médian", word).encode(encoding)
+    with pytest.raises(ImputeError, match="--encoding"):
+        filled(source, format_name=format_name)
+    result = filled(source, format_name=format_name, encoding=encoding).data
+    frame = pl.read_csv(result, separator="\t") if format_name == "tsv" else pl.read_parquet(result)
+    assert set(frame["kind"]) == {"low", word, "high"}
+
+
+def test_a_character_cut_by_the_end_of_a_read_is_still_utf8():
+    rows = "x,place\n" + "1.5,Bern\n2.5,Basel\n" * 13_000
+    source = rows + "3.5," + "Z" * ((1 << 18) - len(rows) - 5) + "ürich\n,Bern\n"
+    assert pl.read_parquet(filled(source, format_name="parquet").data)["place"][-2].endswith(
+        "ürich"
+    )
+
+
+def test_zstd_with_a_long_window_is_read(expected):
+    zstd = pytest.importorskip(
+        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    )
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    assert filled(packer.compress(CLEAN.encode()) + packer.flush()).data.decode() == expected
+
+
+def toa5(readings, signature=7, units='"TS","",""'):
+    top = f'"TOA5","roof","CR300","{signature}"\n"TIMESTAMP","temp","rh"\n{units}\n"","Smp","Smp"\n'
+    return top + readings.write_csv(include_header=False, quote_style="non_numeric")
+
+
+@pytest.mark.parametrize("units", ['"","",""', ",,"])
+def test_a_logger_without_units_keeps_its_first_row(units):
+    assert filled(toa5(hourly(30), units=units)).outcome.rows == 30
+
+
+@pytest.mark.parametrize("station_line", ['"roof","CR300"', '"roof"'], ids=["wider", "as wide"])
+def test_two_files_of_a_logger_joined_are_one_table(station_line):
+    holes = with_holes(hourly(80), columns=["temp"])
+    joined = (toa5(holes[:40]) + toa5(holes[40:], 8)).replace('"roof","CR300"', station_line)
+    result = filled(joined, model="interpolate", batch_bytes=200)
+    assert result.outcome.rows == 80 and not result.outcome.left
+    assert (
+        result.data.count(b"TOA5") == 2
+        and result.column("temp").filled == holes["temp"].null_count()
+    )
+
+
+def test_a_joined_file_with_other_columns_is_refused():
+    with pytest.raises(ImputeError, match="line 35: a second table"):
+        filled(toa5(hourly(30)) + toa5(hourly(30)).replace('"rh"', '"wind"'))
+
+
+def test_midnight_as_24_is_read_and_written():
+    def stamp(time):
+        return f"{time - timedelta(days=1):%F} 24:00:00" if not time.hour else f"{time:%F %T}"
+
+    times = [stamp(datetime(2024, 1, 1, 1) + timedelta(hours=i)) for i in range(120)]
+    whole = hourly(120).with_columns(time=pl.Series(times))
+    result = filled(
+        toa5(pl.concat([whole[:46], whole[49:]])), model="interpolate", insert_rows=True
+    )
+    assert result.outcome.inserted_rows == 3
+    assert re.findall(r'(?m)^"(2024[^"]*)"', result.data.decode()) == times
+
+
+@pytest.mark.parametrize("keep_ragged", [False, True])
+@pytest.mark.parametrize(
+    ("opens", "closes", "n_lines"), [(0, 0, 3_900), (1, 1, 2), (3, 3, 50), (0, 3, 50)]
+)
+def test_two_stray_quotes_are_an_error_with_both_lines(opens, closes, n_lines, keep_ragged):
+    rows = [line.split(",") for line in related(5_000).write_csv().splitlines()]
+    rows[99][opens] = '"' + rows[99][opens]
+    rows[98 + n_lines][closes] += '"'
+    with pytest.raises(ImputeError, match=f"line 100 is closed on line {99 + n_lines:,},"):
+        filled("".join(",".join(row) + "\n" for row in rows), keep_ragged=keep_ragged)
+
+
+def test_an_address_of_several_lines_is_one_cell():
+    rows = "".join(f'{i * i % 7},"Flat {i}, rear\n{i}, High St\nLeeds, UK"\n' for i in range(30))
+    assert filled("x,address\n" + rows).outcome.rows == 30
+
+
+def test_a_long_cell_is_cut_short_in_messages():
+    result = filled(after_rows(CLEAN, 9, "oops " * 5_000 + ",50,200,low"))
+    assert "oops" in result.remarks and len(result.remarks) < 400
+
+
+@pytest.mark.parametrize("option", ["categorical", "columns"])
+def test_long_labels_are_filled_whole(option):
+    labels = {kind: "The same long opening. " * 10 + kind for kind in ("low", "middle", "high")}
+    holes = with_holes(related(200)).with_columns(pl.col("kind").replace(labels))
+    assert set(filled(holes, **{option: "kind"}).frame["kind"]) == set(labels.values())
+
+
+def test_padding_does_not_cut_a_label_short():
+    labels = {kind: " " * 20 + "x" * 185 + kind for kind in ("low", "middle", "high")}
+    holes = with_holes(related(200)).with_columns(pl.col("kind").replace(labels))
+    assert set(filled(holes).frame["kind"].str.strip_chars()) == {
+        v.strip() for v in labels.values()
+    }

@@ -1,5 +1,6 @@
 """Indicators, intervals, the threshold and draws."""
 
+import io
 import shutil
 import subprocess
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from support import SAMPLES, cli, filled, fitted, hourly, related, with_holes, without
 
@@ -161,3 +163,26 @@ def test_the_r_lines_in_the_docs_pool_our_draws(homes_bundle):
         "area_m2"
         in subprocess.run(["Rscript", "pool.R"], capture_output=True, text=True, check=True).stdout
     )
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_original_table_has_no_markers_for_mice_to_take_as_data(form):
+    holes = HOLES[:300].with_columns(stays=pl.Series([*range(4), *[None] * 296]) / 2)
+    marked = holes.with_columns(pl.col("u", "w", "stays").fill_null(-999))
+    if form == "parquet":
+        table, file = marked.to_arrow(), io.BytesIO()
+        required = table.schema.set(0, table.schema.field("u").with_nullable(False))
+        pq.write_table(table.cast(required), file)
+    data = filled(marked if form == "csv" else file.getvalue(), draws=1, with_original=True).data
+    long = pl.read_csv(data) if form == "csv" else pl.read_parquet(data)
+    assert long[:300].drop(".imp", ".id").equals(holes)
+    assert long[300:]["stays"].equals(holes["stays"]) and not long[300:]["u"].has_nulls()
+
+
+def test_a_draw_lies_inside_its_bounds_and_has_its_own_probability():
+    long = filled(HOLES, bundle_of("gaussian"), draws=2, interval=0.5).frame
+    assert long["u"].is_between(long["u_lower"], long["u_upper"]).all()
+    best = filled(HOLES, bundle_of("gaussian"), interval=0.5).frame
+    first = long[: len(best)]
+    is_another = first["kind"] != best["kind"]
+    assert is_another.any() and (first["kind_probability"] <= 0.5).filter(is_another).all()

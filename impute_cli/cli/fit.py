@@ -38,16 +38,19 @@ def command(
     terminal.require_input(paths[0])
     from impute_cli.atomic import write_whole
     from impute_cli.cli import summary
-    from impute_cli.formats import is_table_name
+    from impute_cli.formats import refuse_replacing_data
     from impute_cli.jobs.fit import fit
     from impute_cli.jobs.output import refuse_overwriting
     from impute_cli.tables.folders import find_tables
 
     refuse_overwriting(output, paths, "being read")
-    if is_table_name(os.path.basename(output)) or (output == "-" and os.isatty(1)):
+    refuse_replacing_data(output, "a bundle", "impute")
+    if output == "-" and os.isatty(1):
         raise UsageError("fit writes a bundle, not a table. Give -o a name such as model.impute.")
     with write_whole(output) as file, terminal.progress(quiet or as_json) as progress:
-        outcome, bundle = fit(find_tables(paths), options, progress)
+        found = find_tables(paths)
+        outcome, bundle = fit(found.all_readable(), options, progress)
         bundle.write(file)
     outcome.output = output
+    outcome.warnings += found.warnings()
     summary.show(outcome, time.perf_counter() - started, quiet, as_json, is_fit=True)

@@ -111,7 +111,7 @@ TRAINING = {
             min=0,
             metavar="N",
             envvar=env("SEED"),
-            help="The same seed gives the same bytes.",
+            help="On the CPU, the same seed gives the same bytes.",
         ),
     ],
     "device": Annotated[
@@ -240,8 +240,14 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
             values = {name: given.pop(name) for name in flags}
             if "settings" in values:
                 values["settings"] = dict(map(_setting, values["settings"] or ()))
+            if _is_from_the_environment(values.get("na")):
+                values["na"] = os.environ[env("NA")].splitlines()
             options = Options(**values)
             _limit_threads(options.threads)
+            # With no handler of ours, Python would print the libraries' logs, even under -q.
+            import logging
+
+            logging.getLogger().addHandler(logging.NullHandler())
             command(options=options, **given)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -260,6 +266,11 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
         return run
 
     return decorate
+
+
+def _is_from_the_environment(markers: Names) -> bool:
+    """Typer splits the variable at every space, even one in a column's name."""
+    return bool(markers) and markers == os.environ.get(env("NA"), "").split()
 
 
 def _setting(pair: str) -> tuple[str, str]:

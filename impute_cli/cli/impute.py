@@ -58,7 +58,7 @@ def command(
     ] = 1,
     resume: Annotated[
         bool,
-        Option("--resume", help="Skip files whose output is newer than they and the bundle are."),
+        Option("--resume", help="Skip files whose input, bundle and options have not changed."),
     ] = False,
     scheduler: Annotated[
         str | None,
@@ -98,18 +98,17 @@ def command(
             raise UsageError(
                 "Files and folders go to a folder, -o FOLDER, without standard input, --report or --context."
             )
-        newer_than = (os.path.getmtime(bundle_path) if bundle_path else 0) if resume else None
         with terminal.progress(quiet or as_json) as progress:
-            results = impute_many(
+            results, found = impute_many(
                 paths,
                 output,
                 format_name,
                 bundle,
                 options,
-                Spread(jobs, scheduler, newer_than, strict),
+                Spread(jobs, scheduler, resume, strict),
                 progress,
             )
-        summary.show_many(results, time.perf_counter() - started, quiet, as_json)
+        summary.show_many(results, found, time.perf_counter() - started, quiet, as_json)
         if any(result.error for result in results):
             raise typer.Exit(1)
         n_left = sum(result.outcome.left for result in results if result.outcome)
@@ -162,7 +161,7 @@ def _one_file(
 
     with ExitStack() as stack:
         output, source = (
-            stack.enter_context(open_output(output_path, format_name)),
+            stack.enter_context(open_output(output_path, format_name, path)),
             FileSource(path),
         )
         if report:

@@ -55,14 +55,22 @@ def _overview(
     """
 
 
-def run() -> NoReturn:
-    end_quietly_on_signals(terminal.restore)
-    status = 0
+def _run_the_app() -> int:
     try:
         app(prog_name="impute-cli")
     except SystemExit as stop:
         # Typer ends with 1 on a closed pipe, but `| head` is no failure.
-        status = 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+    return 0
+
+
+def run() -> NoReturn:
+    end_quietly_on_signals(terminal.restore)
+    status = 0
+    try:
+        status = _run_the_app()
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
     except (ImputeError, OSError) as error:
         status = error.exit_status if isinstance(error, ImputeError) else 1
         terminal.print_error(explain(error), status)
@@ -70,9 +78,9 @@ def run() -> NoReturn:
         terminal.print_error(
             "Out of memory. Try --effort fast, or --exclude some columns.", status := 1
         )
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, AttributeError):
-            stream.flush()
-    if "multiprocessing.resource_tracker" in sys.modules and "torch" not in sys.modules:
+    # These two clear their temporary files away only at an orderly exit.
+    if "matplotlib" in sys.modules or (
+        "multiprocessing.resource_tracker" in sys.modules and "torch" not in sys.modules
+    ):
         sys.exit(status)
     os._exit(status)  # tearing down torch and polars takes longer than a small job

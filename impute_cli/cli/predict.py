@@ -43,7 +43,7 @@ def command(
     refuse_overwriting(output, [file] if output == "-" else [], "being read")
     bundle = load_bundle(bundle_path) if bundle_path else None
     with (
-        open_output(output, format_name) as opened,
+        open_output(output, format_name, file) as opened,
         terminal.progress(quiet or as_json, output == "-" and os.isatty(1)) as progress,
     ):
         outcome = predict(FileSource(file), opened, bundle, options, progress)

@@ -10,6 +10,7 @@ from impute_cli.jobs.outcome import ColumnOutcome, Outcome
 
 if TYPE_CHECKING:
     from impute_cli.jobs.many import FileResult
+    from impute_cli.tables.folders import Found
 
 LEGEND = "error: held-out RMSE or wrong labels; baseline: that of the mean or mode."
 _NARROW = 72
@@ -60,7 +61,7 @@ def show(
 
 
 def show_many(
-    results: Sequence["FileResult"], seconds: float, is_quiet: bool, as_json: bool
+    results: Sequence["FileResult"], found: "Found", seconds: float, is_quiet: bool, as_json: bool
 ) -> None:
     outcomes = [result.outcome for result in results if result.outcome]
     totals = {
@@ -70,14 +71,17 @@ def show_many(
     n_failed, n_skipped = sum(bool(r.error) for r in results), sum(r.skipped for r in results)
     if as_json:
         counts = {"failed": n_failed, "skipped": n_skipped, "seconds": round(seconds, 3)}
-        terminal.print_json(totals | counts | {"files": results}, sys.stderr)
+        terminal.print_json(
+            totals | counts | {"passed_over": found.passed_over, "files": results}, sys.stderr
+        )
         return
     out = terminal.console(sys.stderr)
     if not is_quiet:
+        passed_over = f", {len(found.passed_over):,} passed over" * bool(found.passed_over)
         headline = f"Filled {count(totals['filled'], 'hole')} and left {totals['left']:,} in {count(len(outcomes), 'file')}"
         terminal.say(
             out,
-            f"{headline}; {n_skipped:,} up to date, {n_failed:,} failed ({seconds:.1f} s).",
+            f"{headline}; {n_skipped:,} up to date, {n_failed:,} failed{passed_over} ({seconds:.1f} s).",
             "bold",
         )
     notes = (
@@ -85,7 +89,7 @@ def show_many(
         if is_quiet
         else list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
     )
-    warnings = [
+    warnings = found.warnings() + [
         f"{outcome.input}: {warning}" for outcome in outcomes for warning in outcome.warnings
     ]
     terminal.say_remarks(out, notes, warnings, _MOST_REMARKS)

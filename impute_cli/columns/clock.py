@@ -13,6 +13,7 @@ from impute_cli.columns.profile import as_numbers, as_text
 from impute_cli.columns.roles import is_compact_date
 from impute_cli.columns.time_text import (
     DAY,
+    END_OF_DAY,
     OFFSET,
     SECOND,
     formats_like,
@@ -45,6 +46,8 @@ class Clock(Struct, frozen=True):
         if len(cells) == 1 and cells[0].dtype in (pl.Date, pl.Datetime):
             stamps = cells[0].cast(pl.Datetime) if cells[0].dtype == pl.Date else cells[0]
             wall, elapsed = stamps.dt.replace_time_zone(None).dt.epoch("ms"), stamps.dt.epoch("ms")
+            is_endless = ~stamps.dt.year().is_between(2, 9998).fill_null(True)  # "until 9999-12-31"
+            wall, elapsed = wall.set(is_endless, None), elapsed.set(is_endless, None)
         elif self.kind == "number":
             numbers = (
                 cells[0].dt.total_milliseconds() / self.unit
@@ -98,10 +101,17 @@ class Clock(Struct, frozen=True):
             .replace(NO_TIME, None)
             .cast(pl.Datetime("ms"))
         )
-        cells = [
-            stamps.dt.strftime(spelling_like(part, known, written))
+        spellings = [
+            spelling_like(part, known, written)
             for part, written in zip(forms, examples, strict=True)
         ]
+        cells = [stamps.dt.strftime(spelling) for spelling in spellings]
+        if _ends_days_at_24(known, joined_text(examples), form):
+            eves, is_midnight = stamps.dt.offset_by("-1d"), pl.Series(wall % DAY == 0)
+            cells = [
+                eves.dt.strftime(re.sub("%-?H", "24", spelling)).zip_with(is_midnight, usual)
+                for spelling, usual in zip(spellings, cells, strict=True)
+            ]
         cells[-1] += joined_text(like).str.extract(OFFSET, 2).fill_null("")
         typed: dict[type, pl.Series] = {pl.Date: stamps.dt.date(), pl.Time: stamps.dt.time()}
         return [typed.get(type(old.dtype), new) for old, new in zip(like, cells, strict=True)]
@@ -134,6 +144,11 @@ def find_clock(
     if formats[0].startswith(("%d", "%m")) and "%m" in formats[0]:
         formats = likelier_order(names[0], text, formats, swapped)
     return Clock(tuple(names), "text", tuple(formats))
+
+
+def _ends_days_at_24(stamps: pl.Series, text: pl.Series, form: str) -> bool:
+    midnights = split_offsets(text.filter(stamps.dt.epoch("ms") % DAY == 0))[0]
+    return "%H" in form and midnights.str.contains(END_OF_DAY).any()
 
 
 def _digits(cells: pl.Series, style: NumberStyle) -> pl.Series:

@@ -3,56 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
 
 import numpy as np
 
 from impute_cli.columns.column import Holes
-from impute_cli.columns.names import choose, locate
 from impute_cli.columns.profile import USUAL_HOLES, Profile
 
-NO_GUESS = "no-guess"
 _NEVER_A_LABEL = {"NaN", "nan", "NAN", "#N/A", "#NA", "<NA>", "\\N"}
 _RARELY_A_LABEL = {"NA", "?", "NULL", "null", "."}
 _CONVENTIONAL = re.compile(
     r"(9+|9{2,}\.9+|9\.9{2,}|999\.25|[678]999+|7{3,}|8{3,}|3276[78]|2147483648)"
 )
 _MOST_MARKERS = 3
-
-
-@dataclass
-class Stated:
-    """What `--na` says about one column."""
-
-    tokens: list[str] = field(default_factory=list)
-    guess: bool = True
-
-    def over(self, holes: Holes) -> Holes:
-        markers = [number for token in self.tokens if (number := _as_number(token)) is not None]
-        kept = holes if self.guess else Holes(guess=False)
-        return Holes(
-            tuple(dict.fromkeys([*kept.spellings, *self.tokens])),
-            kept.bare_spellings,
-            tuple(dict.fromkeys([*kept.markers, *markers])),
-            kept.guess,
-        )
-
-
-def read_na_option(values: Sequence[str], names: Sequence[str]) -> dict[str, Stated]:
-    stated = {name: Stated() for name in names}
-    for value in values:
-        column, is_for_one, tokens = value.rpartition("=")
-        if is_for_one and (len(column) > 1 or locate([column], names)):
-            columns = choose("--na", [column], names)
-        else:
-            columns, tokens = list(names), value
-        # -200,0 is one number with a decimal comma, not a marker and a zero.
-        parts = [tokens] if re.fullmatch(r"-\d+,\d+|\d+,(\d|0+)", tokens) else tokens.split(",")
-        for name in columns:
-            stated[name].guess &= NO_GUESS not in parts
-            stated[name].tokens += [p.strip() for p in parts if p.strip() not in ("", NO_GUESS)]
-    return stated
 
 
 def is_conventional(value: float) -> bool:
@@ -121,7 +84,8 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
     """Among labels `NA` may be Namibia and `None` an answer, so the rest of the file must tell."""
     in_numbers: Counter[str] = Counter()
     for profile in numbers:
-        in_numbers |= profile.words
+        if len(profile.distinct[0]):  # a column of nothing but NA may as well be one of labels
+            in_numbers |= profile.words
     n_columns = Counter(w for profile in labels for w in profile.words if w in _RARELY_A_LABEL)
     has_empties = any(profile.text.has_nulls() for profile in (*labels, *numbers))
     decided = []
@@ -153,9 +117,3 @@ def _fits_in(word: str, profile: Profile) -> bool:
         return len(alike) * 2 > len(others) or bool({"EMEA", "APAC", "LATAM"}.intersection(others))
     degrees = {"low", "mild", "some", "few", "light", "minor", "moderate", "partial", "slight"}
     return word.lower() in ("none", "nil") and any(other.lower() in degrees for other in others)
-
-
-def _as_number(token: str) -> float | None:
-    if re.fullmatch(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", token):
-        return float(token.replace(",", "."))
-    return None

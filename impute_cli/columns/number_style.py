@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.number_text import digits_pattern
-from impute_cli.errors import ImputeError
+from impute_cli.errors import ImputeError, quote
 
 Mark = Literal[".", ","]
 
@@ -106,7 +106,7 @@ def find_styles(
 def ambiguity(table_name: str, name: str, cells: pl.Series, places: np.ndarray) -> ImputeError:
     row = int(cells.str.contains("[0-9][.,][0-9]{3}").fill_null(False).arg_true()[0])
     return ImputeError(
-        f"{table_name}, line {places[row]:,}: {cells[row].strip()!r} in column {name!r} could have"
+        f"{table_name}, line {places[row]:,}: {quote(cells[row].strip())} in column {name!r} could have"
         " decimals or thousands. Name the decimal mark with --decimal , or --decimal ."
     )
 

@@ -50,6 +50,10 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().replace("", None)
 
 
+def has_decimal_commas(cells: pl.Series, style: NumberStyle) -> bool:
+    return style.decimal == "," and as_text(cells).str.contains("[0-9],[0-9]").any()
+
+
 def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str | None = None) -> np.ndarray:
     if cells.dtype == pl.String:
         return parse(cells, style, takes_either_mark=delimiter not in (None, ","))

@@ -10,6 +10,7 @@ from impute_cli.columns.column import Role
 from impute_cli.columns.names import AMOUNT_WORD, words_of
 from impute_cli.columns.profile import USUAL_HOLES, Profile
 from impute_cli.limits import MAX_LABELS
+from impute_cli.tables.base import NOT_TEXT
 
 Verdict = tuple[Role, str]
 
@@ -126,6 +127,8 @@ def judge_words(name: str, counts: Counter[str]) -> Verdict | None:
     weights = np.array(list(counts.values()))
     if weights[spellings.str.contains(_DATE).to_numpy()].sum() >= 0.8 * n_cells:
         return Role.DATE, "dates or times"
+    if spellings.str.contains(NOT_TEXT).any():
+        return Role.TEXT, "not valid UTF-8"
     words = words_of(name)
     if _is_named_identifier(words):
         return Role.IDENTIFIER, "named like one"

@@ -9,12 +9,13 @@ import polars as pl
 from msgspec.structs import replace
 
 from impute_cli.columns.column import Column, Holes, Labels, Role, Schema
-from impute_cli.columns.holes import Stated, find_markers, label_holes, number_holes
+from impute_cli.columns.holes import find_markers, label_holes, number_holes
 from impute_cli.columns.labels import find_labels, is_true_or_false, truth_of
 from impute_cli.columns.profile import USUAL_HOLES, Profile
 from impute_cli.columns.roles import holds_numbers, judge_numbers, judge_words
 from impute_cli.columns.scaling import find_numbers
-from impute_cli.errors import ImputeError, count
+from impute_cli.columns.stated import Stated
+from impute_cli.errors import ImputeError, count, quote
 from impute_cli.limits import MAX_LABELS, MAX_LABELS_IN_ALL
 
 _MOST_NUMBERED_CLASSES = 10
@@ -127,7 +128,7 @@ def _survey_words(column: Column, profile: Profile, choices: Choices) -> Column:
         if profile.is_typed or all(map(truth_of, counts)):
             labels = Labels("truth", labels.names)
         role = Role.CONSTANT if column.name in choices.columns else Role.FLAG
-        return replace(column, role=role, reason=f"only {labels.names[0][:30]!r}", labels=labels)
+        return replace(column, role=role, reason=f"only {quote(labels.names[0])}", labels=labels)
     role = Role.BOOLEAN if labels.match == "truth" else Role.CATEGORY
     return replace(column, role=role, reason=count(len(labels.names), "label"), labels=labels)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from impute_cli.columns.profile import as_text
-from impute_cli.errors import ImputeError
+from impute_cli.errors import ImputeError, quote
 
 SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000
 
@@ -38,6 +38,7 @@ _TIMES = [
     "%I %p",
     "%H",
 ]
+END_OF_DAY = r"24((?:[:.]?00){0,2}(?:\.0+)?)$"
 OFFSET = r"^(.*[:T]\d\d+(?:\.\d+)?) ?(Z|[A-Z]{2,3}T|UTC|[-+]\d\d(?::?\d\d)?)$"
 
 
@@ -76,6 +77,17 @@ def split_offsets(text: pl.Series) -> tuple[pl.Series, pl.Series | int]:
 
 
 def parse_times(text: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """Milliseconds since 1970. A logger may stamp midnight as 24:00 of the day that it ends."""
+    stamps = _parse(text, formats)
+    if stamps.null_count() > text.null_count():
+        ends_a_day = stamps.is_null() & text.str.contains(END_OF_DAY)
+        if ends_a_day.any():
+            midnights = text.set(~ends_a_day.fill_null(False), None).str.replace(END_OF_DAY, "00$1")
+            stamps = stamps.fill_null(_parse(midnights, formats) + DAY)
+    return stamps
+
+
+def _parse(text: pl.Series, formats: Sequence[str]) -> pl.Series:
     stamps = pl.Series([None] * len(text), dtype=pl.Int64)
     for form in formats:
         if stamps.null_count() > text.null_count():
@@ -160,7 +172,7 @@ def likelier_order(name: str, text: pl.Series, one: list[str], other: list[str])
     )
     if is_tie and text.str.extract(r"^(\S+)").n_unique() > 1:
         raise ImputeError(
-            f"Column {name!r}: {text[0]!r} could have the day or the month first, and no row"
+            f"Column {name!r}: {quote(text[0])} could have the day or the month first, and no row"
             " settles it. Use --time row for row order, or --no-time."
         )
     return max(one, other, key=merit)

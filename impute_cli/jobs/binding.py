@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from impute_cli.bundle import Manifest
 from impute_cli.columns import number_text
 from impute_cli.columns.column import Column, NumberStyle, Precision, Role
-from impute_cli.columns.holes import read_na_option
 from impute_cli.columns.labels import truth_of
 from impute_cli.columns.matrix import Matrix, to_matrix
 from impute_cli.columns.names import choose, locate
 from impute_cli.columns.number_style import ambiguity, find_styles, gather_evidence
-from impute_cli.columns.profile import as_numbers, as_text
+from impute_cli.columns.profile import as_numbers, as_text, has_decimal_commas
 from impute_cli.columns.reading import ColumnReader, Reading
+from impute_cli.columns.stated import Seen, read_na_option
 from impute_cli.errors import ImputeError, listing
 from impute_cli.jobs.tally import Tally
 from impute_cli.models.timeline import Timeline
@@ -79,7 +79,13 @@ class Binding:
         by_position = {
             self.positions[c.name]: c for c in schema.columns if c.name in self.positions
         }
-        stated = read_na_option(options.na, table.names)
+        self._fitted = [
+            by_position.get(position, Column(name, Role.TEXT, "not in the bundle"))
+            for position, name in enumerate(table.names)
+        ]
+        self._decimal, self._fills_all = options.decimal, options.fill_all
+        self.empties_holes = options.with_original
+        self.stated = read_na_option(options.na, table.names, self._seen_in)
         chosen = set(choose("--columns", options.columns, table.names))
         excluded = set(choose("--exclude", options.exclude, table.names))
         self.columns: list[Column] = []
@@ -87,15 +93,14 @@ class Binding:
         has_fit_chosen = any(
             c.is_input and not c.is_filled and c.role != Role.FLAG for c in schema.columns
         )
-        for position, name in enumerate(table.names):
-            column = by_position.get(position, Column(name, Role.TEXT, "not in the bundle"))
+        for name, column in zip(table.names, self._fitted, strict=True):
             is_waived = (
                 name in excluded or name not in (chosen or [name]) or name in table.partition_keys
             )
             is_waived |= column.role in (Role.EXCLUDED, Role.TARGET) or (
                 has_fit_chosen and not column.is_filled
             )
-            holes = stated[name].over(column.holes)
+            holes = self.stated[name].over(column.holes)
             self.columns.append(
                 replace(column, holes=holes, is_filled=column.is_filled and not is_waived)
             )
@@ -104,22 +109,21 @@ class Binding:
         self.input_of = {position: j for j, position in enumerate(self.input_positions)}
         self.inputs = [self.columns[position] for position in self.input_positions]
         self._readers = [ColumnReader(column, schema.markers) for column in self.columns]
-        self._decimal, self._fills_all = options.decimal, options.fill_all
         self._check_types()
 
     @cached_property
     def styles(self) -> list[NumberStyle]:
         """Number styles by the first rows; where those show nothing, as at the fit."""
         head, table = self.table.head, self.table
-        evidence = [gather_evidence(head.cells(position)) for position in range(len(self.columns))]
-        known = [column.numbers.style if column.numbers else None for column in self.columns]
+        evidence = [gather_evidence(head.cells(position)) for position in range(len(self._fitted))]
+        known = [column.numbers.style if column.numbers else None for column in self._fitted]
         if table.delimiter != self.manifest.schema.delimiter:
             known = [
                 style if style == NumberStyle() and table.delimiter == "," else None
                 for style in known
             ]
         styles = find_styles(evidence, table.delimiter, self._decimal, known)
-        for position, (column, style) in enumerate(zip(self.columns, styles, strict=True)):
+        for position, (column, style) in enumerate(zip(self._fitted, styles, strict=True)):
             if style is None and column.numbers:
                 raise ambiguity(table.name, column.name, head.cells(position), head.places())
         return [style or NumberStyle() for style in styles]
@@ -192,6 +196,13 @@ class Binding:
             for position, column in enumerate(self.columns)
             if column.labels and column.is_filled
         }
+
+    def _seen_in(self, name: str) -> Seen:
+        position = self.table.names.index(name)
+        cells, style = self.table.head.cells(position), self.styles[position]
+        numbers = self._fitted[position].numbers
+        had_decimals = bool(numbers and style.decimal == "," and numbers.precision.decimals)
+        return Seen(as_numbers(cells, style), had_decimals or has_decimal_commas(cells, style))
 
     def _check_types(self) -> None:
         for position, column in enumerate(self.columns):

@@ -1,8 +1,7 @@
 """Write a table in another format than it came in, losing nothing on the way."""
 
 import json
-import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,9 +13,12 @@ from impute_cli.columns.number_text import to_plain
 from impute_cli.columns.profile import USUAL_HOLES
 from impute_cli.errors import ImputeError, count
 from impute_cli.jobs.binding import Binding
+from impute_cli.scratch import scratch_file
 from impute_cli.tables.arrow import ArrowBatch
+from impute_cli.tables.arrow_types import is_valid, with_known_zone
 from impute_cli.tables.base import Batch, Patch, Writer
-from impute_cli.tables.parquet import ParquetTable, ParquetWriter
+from impute_cli.tables.parquet import ParquetTable
+from impute_cli.tables.parquet_writer import ParquetWriter
 from impute_cli.tables.text import TextTable
 
 _TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()]
@@ -26,8 +28,8 @@ def writer(binding: Binding, sink: BinaryIO, kind: str, stack: ExitStack) -> Wri
     if kind != "parquet":
         return _ToText(binding, sink, "\t" if kind == "tsv" else ",")
     if isinstance(binding.table, ParquetTable):
-        return ParquetWriter(sink, binding.table)
-    return _TextToParquet(binding, sink, stack.enter_context(tempfile.TemporaryFile()))
+        return ParquetWriter(sink, binding.table, binding.empties_holes)
+    return _TextToParquet(binding, sink, stack.enter_context(scratch_file()))
 
 
 def _as_text(binding: Binding, batch: Batch, patch: Patch) -> pl.DataFrame:
@@ -44,17 +46,17 @@ def _as_text(binding: Binding, batch: Batch, patch: Patch) -> pl.DataFrame:
 
 
 def _written_out(name: str, column: pa.ChunkedArray) -> pl.Series:
-    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        cells = [
-            None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()
-        ]
-        return pl.Series(cells, dtype=pl.String)
-    try:
-        return pl.Series(column.cast(pa.large_string()))
-    except pa.ArrowException:
-        raise ImputeError(
-            f"Column {name!r} holds {column.type} that is not text. Write Parquet."
-        ) from None
+    with suppress(pa.ArrowException, ValueError, OverflowError, LookupError):
+        if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+            cells = column.to_pylist()
+            texts = [None if cell is None else json.dumps(cell, default=str) for cell in cells]
+            return pl.Series(texts, dtype=pl.String)
+        is_utc = getattr(column.type, "tz", None) == "Z"
+        text = (with_known_zone(column) if is_utc else column).cast(pa.large_string())
+        is_time = pa.types.is_temporal(column.type)
+        if is_valid(text) and not (is_time and pl.Series(text).str.contains("out of range").any()):
+            return pl.Series(text)
+    raise ImputeError(f"Column {name!r} holds {column.type} that is not text. Write Parquet.")
 
 
 class _Conversion(Writer):
@@ -67,9 +69,12 @@ class _Conversion(Writer):
             f"A conversion carries rows only, so {count(n_lines, 'other line')} did not go out."
         ] * bool(n_lines)
 
-    def _refuse_losing_rows(self) -> None:
+    def _refuse_a_loss(self) -> None:
         table = self._binding.table
-        if isinstance(table, TextTable) and table.other_lines["ragged"]:
+        if not isinstance(table, TextTable):
+            return
+        table.transcoder.refuse_a_guess()
+        if table.other_lines["ragged"]:
             raise ImputeError(f"{table.name} has ragged rows, which only its own format can keep.")
 
 
@@ -82,6 +87,7 @@ class _ToText(_Conversion):
         return _as_text(self._binding, batch, patch)
 
     def write(self, prepared: pl.DataFrame) -> None:
+        self._refuse_a_loss()
         has_header = self._binding.table.has_header and not self._has_begun
         self._sink.write(
             prepared.write_csv(separator=self._delimiter, include_header=has_header).encode()
@@ -89,7 +95,7 @@ class _ToText(_Conversion):
         self._has_begun = True
 
     def finish(self) -> None:
-        self._refuse_losing_rows()
+        self._refuse_a_loss()
 
 
 class _TextToParquet(_Conversion):
@@ -113,11 +119,12 @@ class _TextToParquet(_Conversion):
         return frame.write_ipc(None, compression="lz4").getvalue(), np.array(fits)
 
     def write(self, prepared: tuple[bytes, np.ndarray]) -> None:
+        self._refuse_a_loss()
         self._sizes.append(self._spool.write(prepared[0]))
         self._fits = self._fits & prepared[1]
 
     def finish(self) -> None:
-        self._refuse_losing_rows()
+        self._refuse_a_loss()
         kinds = [_TYPES[first] for first in self._fits.argmax(axis=1)]
         writer = ParquetWriter(self._sink)
         self._spool.seek(0)

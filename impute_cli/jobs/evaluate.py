@@ -15,7 +15,13 @@ from impute_cli.jobs.evaluation.fills import Fills, fills_of
 from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Candidate, Plan, candidates
 from impute_cli.jobs.evaluation.scores import Scores, Trial, score
 from impute_cli.jobs.evaluation.trials import hiding_trial, truth_trial
-from impute_cli.jobs.evaluation.verdict import averaged, rank, unbeaten_columns
+from impute_cli.jobs.evaluation.verdict import (
+    averaged,
+    is_within_noise,
+    ranked,
+    relative_errors,
+    unbeaten_columns,
+)
 from impute_cli.jobs.fit import model_name, require_something_to_learn, train
 from impute_cli.jobs.prepare import Prepared, prepare, prepare_for, prepare_like
 from impute_cli.jobs.sample import Sample, draw_sample
@@ -57,11 +63,15 @@ def evaluate(
     tried = [Candidate(BUNDLE)] * bool(bundle) + candidates(models, options, bool(base.series))
     rate = (0 if options.target else _DEFAULT_RATE) if plan.rate is None else plan.rate
     pattern = "truth" if plan.truth else plan.pattern or ("blocks" if base.series else "random")
-    real_holes = plan.truth and truth_trial(
-        base, _sample(plan.truth, options, bool(base.series), progress)
-    )
+    real_holes = None
+    if plan.truth:
+        with_labels = replace(options, categorical=[c.name for c in base.schema.inputs if c.labels])
+        real_holes = truth_trial(
+            base, _sample(plan.truth, with_labels, bool(base.series), progress)
+        )
 
     scores: dict[str, list[Scores]] = {candidate.label: [] for candidate in tried}
+    by_part: dict[str, list[Scores]] = {}  # of the real holes, which every repeat shares
     failures: dict[str, str] = {}
     first: dict[str, Fills] = {}
     for repeat in range(plan.repeats):
@@ -98,6 +108,8 @@ def evaluate(
             scores[candidate.label][-1].overall["seconds"] = time.perf_counter() - started
             if not repeat:
                 first_trial, first[candidate.label] = trial, fills
+                if real_holes:
+                    by_part[candidate.label] = [score(p, fills, target) for p in real_holes.parts()]
     if not scores:
         raise ImputeError(next(iter(failures.values())))
 
@@ -113,10 +125,16 @@ def evaluate(
     ]
     is_label = [bool(column.labels) for column in trial.columns]
     share_of_labels = trial.is_hidden[:, is_label].sum() / max(trial.is_hidden.sum(), 1)
-    relative, is_noise = rank(scores, BASELINE, share_of_labels)
+    merits = relative_errors(scores, BASELINE, share_of_labels)
+    relative = ranked(merits)
     winner, runner_up = [*relative, None][:2]
+    is_noise = is_within_noise(merits, winner, runner_up)
+    if real_holes and runner_up:
+        part_merits = relative_errors(by_part, BASELINE, share_of_labels)
+        is_noise = is_noise or is_within_noise(part_merits, winner, runner_up) is not False
     for candidate, result in zip(tried, results, strict=True):
         result["relative_error"] = relative.get(candidate.label)
+    flattery = _flattery(bundle, base) if bundle and not real_holes else ()
     figures = {
         "input": base.sample.parts[0].table_name,
         "rows": len(base.sample.rows),
@@ -132,7 +150,7 @@ def evaluate(
         "runner_up": runner_up,
         "within_noise": is_noise,
         "no_better_than_mean": unbeaten_columns(results, BASELINE),
-        "notes": base.sample.notes + base.notes,
+        "notes": [*base.sample.notes, *base.notes, *flattery],
         "warnings": list(_unseen_labels(base)),
     }
     return Evaluation(figures, base, first_trial, first)
@@ -142,6 +160,28 @@ def _unseen_labels(prepared: Prepared) -> Iterator[str]:
     for column in prepared.schema.columns:
         if column.labels and (reading := prepared.readings.get(column.name)) and reading.odd:
             yield f"{column.name!r} has labels that the fit never saw, which count as wrong: {listing(reading.odd, 3)}."
+
+
+def _flattery(bundle: Bundle, prepared: Prepared) -> Iterator[str]:
+    """The fit's data is known by its first rows or, in another order or format, by its readings."""
+    manifest, sample = bundle.manifest, prepared.sample
+
+    def is_as_at_the_fit(column: Column) -> bool:
+        values = prepared.readings[column.name].values
+        known = values[~np.isnan(values)]
+        if len(known) != column.n_readings or not (numbers := column.numbers):
+            return len(known) == column.n_readings
+        return abs(known.mean() - numbers.center) < 1e-9 * numbers.scale
+
+    inputs = [c for c in manifest.schema.inputs if c.numbers] or manifest.schema.inputs
+    is_alike = sample.n_rows == manifest.n_rows and sum(map(is_as_at_the_fit, inputs)) * 2 > len(
+        inputs
+    )
+    if is_alike or set(sample.digests) & set(manifest.digests):
+        yield (
+            f"The bundle was fitted on rows of {sample.parts[0].table_name}, so it has seen the"
+            " hidden cells, and its figures flatter it. Score it on newer data."
+        )
 
 
 def _sample(source: Source, options: Options, is_series: bool, progress: Progress) -> Sample:
@@ -170,6 +210,9 @@ def _prepare(
             with source.open(options) as table:
                 own_names = {i: name for name, i in match_columns(bundle.manifest, table).items()}
                 names = [own_names.get(i, name) for i, name in enumerate(table.names)]
+                labelled = {c.name for c in bundle.manifest.schema.columns if c.labels}
+                asked_for = [table.names[i] for i, name in own_names.items() if name in labelled]
+            options = replace(options, categorical=asked_for)  # so that long labels stay whole
             sample = _sample(source, options, bool(bundle.manifest.series), progress)
         prepared = prepare_for(bundle.manifest, sample.renamed(names))
     require_something_to_learn(prepared, needs_a_model=True)

@@ -8,7 +8,7 @@ import numpy as np
 from impute_cli.bundle import Bundle
 from impute_cli.errors import UsageError
 from impute_cli.jobs.binding import Binding, Work
-from impute_cli.jobs.merge import Estimate, merge, model_inputs
+from impute_cli.jobs.merge import Estimate, empty_the_other_holes, merge, model_inputs
 from impute_cli.jobs.outcome import Outcome, summarize
 from impute_cli.jobs.tally import Tally
 from impute_cli.jobs.uncertainty import Uncertainty
@@ -80,7 +80,10 @@ class Filler:
             work.wanted = np.zeros_like(work.wanted)
         estimate = self.estimate(work)
         added = self.uncertainty.apply(work, estimate, draw)
-        return Patch(merge(self.binding, work, estimate), added)
+        fills = merge(self.binding, work, estimate)
+        if self.options.with_original:
+            empty_the_other_holes(work, fills)
+        return Patch(fills, added)
 
     def outcome(self) -> Outcome:
         binding = self.binding
@@ -91,6 +94,7 @@ class Filler:
             binding.columns,
             self.tallies,
             binding.is_waived,
+            binding.stated,
         )
         outcome.notes[:0] = binding.table.notes()
         outcome.warnings += binding.table.warnings()

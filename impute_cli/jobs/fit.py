@@ -12,7 +12,7 @@ from impute_cli.columns.column import Role, Schema
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.jobs.held_out import held_out_task, score_held_out, score_labels
 from impute_cli.jobs.outcome import Outcome, summarize
-from impute_cli.jobs.prepare import Prepared, prepare, read_profile
+from impute_cli.jobs.prepare import Prepared, prepare, read_profile, stated_markers
 from impute_cli.jobs.sample import draw_sample
 from impute_cli.jobs.series.candidates import has_clock
 from impute_cli.jobs.tally import Tally
@@ -51,7 +51,13 @@ def fit(
         len(sample.parts) > 3
     )
     outcome = summarize(
-        bundle.manifest, names, len(sample.rows), schema.columns, tallies, [False] * len(tallies)
+        bundle.manifest,
+        names,
+        len(sample.rows),
+        schema.columns,
+        tallies,
+        [False] * len(tallies),
+        stated_markers(sample, options),
     )
     outcome.notes += sample.notes + prepared.notes
     return outcome, bundle
@@ -112,6 +118,7 @@ def train(
         errors,
         series,
         msgspec.to_builtins(predictor_settings),
+        prepared.sample.digests,
     )
     return Bundle(manifest, weights)
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from impute_cli.bundle import Bundle, Manifest
 from impute_cli.errors import ImputeError, count, explain
 from impute_cli.jobs.binding import Work
@@ -13,7 +15,7 @@ from impute_cli.jobs.filler import Filler
 from impute_cli.jobs.outcome import Outcome
 from impute_cli.jobs.output import Output
 from impute_cli.models.contract import Progress, no_progress
-from impute_cli.models.parts.devices import require_cuda
+from impute_cli.models.parts.devices import cuda_failed, is_cuda_failure, require_cuda
 from impute_cli.options import Options
 from impute_cli.tables.base import Patch, Writer
 from impute_cli.tables.source import Source
@@ -106,7 +108,7 @@ def rewrite(
                 progress("Filling", number / len(draws))
                 with _saying_how_far(filler, output):
                     for prepared in filler.run(
-                        partial(_prepared, writer, patcher, draw, draw == draws[-1])
+                        partial(_prepared, writer, output, patcher, draw, draw == draws[-1])
                     ):
                         writer.write(prepared)
                         progress("Filling", (number + table.share_read()) / len(draws))
@@ -132,8 +134,11 @@ def _batch_bytes(manifest: Manifest, options: Options) -> int | None:
 
 
 def _prepared(
-    writer: Writer, patcher: Patcher, draw: int | None, is_last: bool, work: Work
+    writer: Writer, output: Output, patcher: Patcher, draw: int | None, is_last: bool, work: Work
 ) -> object:
+    if output.is_in_place and work.batch.ends_in_mid_line():
+        is_last_row = np.arange(work.batch.n_rows)[:, None] == work.batch.n_rows - 1
+        work.leave(is_last_row, "the last line is unfinished", [work.wanted.shape[1] - 1])
     # Comments and footers come once, with the last copy of the table.
     return writer.prepare(
         work.batch if is_last else work.batch.rows_only(), patcher.patch(work, draw)
@@ -147,9 +152,12 @@ def _saying_how_far(filler: Filler, output: Output) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (ImputeError, OSError) as error:
-        if not (output.is_stream and filler.n_rows):
+    except (ImputeError, OSError, RuntimeError) as failure:
+        if isinstance(failure, RuntimeError) and not is_cuda_failure(failure):
             raise
+        error = cuda_failed(failure) if is_cuda_failure(failure) else failure
+        if not (output.is_stream and filler.n_rows):
+            raise error from None
         written = count(filler.n_rows, "row")
         raise ImputeError(
             f"{explain(error)} The output is incomplete: it stops after {written}."

@@ -117,6 +117,7 @@ def inspect_table(
                 binding.columns,
                 holes.tallies,
                 binding.is_waived,
+                binding.stated,
             )
             dialect = table.describe() | ({"decimal": binding.decimal} if table.delimiter else {})
 

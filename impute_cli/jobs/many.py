@@ -8,22 +8,25 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
 from msgspec import Struct
+from polars.exceptions import PanicException
 
 from impute_cli.atomic import end_quietly_on_signals, remove_leftovers, remove_temporaries
 from impute_cli.bundle import Bundle
 from impute_cli.errors import ImputeError, UsageError, explain
 from impute_cli.formats import with_format
+from impute_cli.jobs.cluster import on_cluster
 from impute_cli.jobs.fit import fit
 from impute_cli.jobs.impute import impute
 from impute_cli.jobs.outcome import Outcome
 from impute_cli.jobs.output import open_output
+from impute_cli.jobs.resume import Origin, recipe_of
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.options import FIT_OPTIONS, Options
-from impute_cli.tables.folders import find_tables
+from impute_cli.tables.folders import Found, find_tables
 from impute_cli.tables.source import FileSource
 from impute_cli.threads import n_threads
 
-_SECONDS_TO_FIND_A_SCHEDULER = 10
+_FAULTS_OF_ONE_FILE = (Exception, PanicException)
 
 
 class FileResult(Struct, omit_defaults=True):
@@ -40,7 +43,7 @@ class Spread:
 
     jobs: int = 1
     scheduler: str | None = None
-    newer_than: float | None = None  # skip outputs newer than this time and than their input
+    resumes: bool = False
     is_strict: bool = False
 
 
@@ -50,6 +53,7 @@ class _FileJob:
     target: str
     format_name: str | None
     options: Options
+    recipe: str
 
 
 def impute_many(
@@ -60,24 +64,35 @@ def impute_many(
     options: Options,
     spread: Spread,
     progress: Progress = no_progress,
-) -> list[FileResult]:
+) -> tuple[list[FileResult], Found]:
     """Without a bundle, one folder is fitted as one table, and files named one by one each by itself."""
     if bundle:
         options.refuse_fit_options()
-    sources = find_tables(paths, ignored_folder=folder)
-    jobs = _plan(paths, sources, folder, format_name, options)
-    due = [job for job in jobs if not _is_up_to_date(job, spread.newer_than)]
+    found, recipe = (
+        find_tables(paths, ignored_folder=folder),
+        recipe_of(bundle, options, format_name),
+    )
+    targets = _targets(paths, found.sources, folder, format_name)
+    jobs = [_FileJob(source, target, format_name, options, recipe) for source, target in targets]
+    due = [
+        job
+        for job in jobs
+        if not (
+            spread.resumes
+            and Origin.of(job.source.path, recipe).has_made(job.target, spread.is_strict)
+        )
+    ]
     if due and not bundle and len(paths) == 1 and os.path.isdir(paths[0]):
+        sources = found.distinct()
         readable = [source for source in sources if _can_be_read(source, options)] or sources
         bundle = fit(readable, options, progress)[1]
         options = replace(options, **{name: getattr(Options(), name) for name in FIT_OPTIONS})
-    if (
-        spread.jobs > 1 and bundle
-    ):  # a fit keeps its threads, since their number can show in its bits
+    # A fit keeps its threads, since their number can show in its bits.
+    if spread.jobs > 1 and bundle:
         options = replace(options, threads=max(n_threads(options) // spread.jobs, 1))
     due = [replace(job, options=options) for job in due]
 
-    if spread.scheduler:
+    if spread.scheduler and due:
         results = _on_cluster(due, bundle, spread.scheduler)
     elif spread.jobs > 1 and len(due) > 1:
         results = _in_processes(due, bundle, spread.jobs)
@@ -86,23 +101,17 @@ def impute_many(
     done = {}
     for job, result in zip(due, results, strict=True):
         done[job.target] = result
-        if spread.is_strict and result.outcome and result.outcome.left:
-            stale = os.path.getmtime(job.source.path) - 2  # so that --resume cannot pass it as done
-            os.utime(job.target, (stale, stale))
         progress("Filling files", len(done) / len(due))
-    return [
+    failed = [FileResult(path, "", error=error) for path, error in found.unreadable.items()]
+    return failed + [
         done.get(job.target) or FileResult(job.source.path, job.target, skipped=True)
         for job in jobs
-    ]
+    ], found
 
 
-def _plan(
-    paths: Sequence[str],
-    sources: list[FileSource],
-    folder: str,
-    format_name: str | None,
-    options: Options,
-) -> list[_FileJob]:
+def _targets(
+    paths: Sequence[str], sources: list[FileSource], folder: str, format_name: str | None
+) -> list[tuple[FileSource, str]]:
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise UsageError(f"-o {folder} is a file, but several inputs need a folder.")
     tops = [
@@ -111,40 +120,36 @@ def _plan(
     ]
     root = os.path.commonpath(tops)
     inputs = {os.path.realpath(source.path): source for source in sources}
-    jobs: dict[str, _FileJob] = {}
+    jobs: dict[str, tuple[FileSource, str]] = {}
     for source in sources:
         target = os.path.join(folder, with_format(os.path.relpath(source.path, root), format_name))
         key = os.path.realpath(target)
-        rival = jobs[key].source if key in jobs else inputs.get(key)
+        rival = jobs[key][0] if key in jobs else inputs.get(key)
         if rival and os.path.realpath(rival.path) != os.path.realpath(source.path):
             raise UsageError(f"{rival.path} and {source.path} would both be {target}.")
-        jobs[key] = _FileJob(source, target, format_name, options)
+        jobs[key] = source, target
     return list(jobs.values())
-
-
-def _is_up_to_date(job: _FileJob, newer_than: float | None) -> bool:
-    paths = job.source.path, job.target
-    if newer_than is None or not all(map(os.path.exists, paths)) or os.path.samefile(*paths):
-        return False
-    return os.path.getmtime(job.target) >= max(os.path.getmtime(job.source.path), newer_than)
 
 
 def _can_be_read(source: FileSource, options: Options) -> bool:
     try:
         with source.open(options) as table:
             return sum(batch.n_rows for batch in table.batches()) > 0
-    except (ImputeError, OSError):
+    except _FAULTS_OF_ONE_FILE:
         return False
 
 
 def _run(job: _FileJob, bundle: Bundle | None) -> FileResult:
+    path, origin = job.source.path, Origin.of(job.source.path, job.recipe)
     try:
         os.makedirs(os.path.dirname(job.target), exist_ok=True)
-        with open_output(job.target, job.format_name) as output:
+        with open_output(job.target, job.format_name, path) as output:
             outcome, _ = impute(job.source, output, bundle, job.options)
-    except (ImputeError, OSError) as error:
-        return FileResult(job.source.path, job.target, error=explain(error))
-    return FileResult(job.source.path, job.target, outcome)
+    except _FAULTS_OF_ONE_FILE as error:
+        return FileResult(path, job.target, error=explain(error))
+    if not output.is_in_place:
+        origin.stamp(job.target, has_holes=bool(outcome.left))
+    return FileResult(path, job.target, outcome)
 
 
 _workers_bundle: Bundle | None = None
@@ -182,25 +187,10 @@ def _in_processes(
 
 
 def _on_cluster(jobs: list[_FileJob], bundle: Bundle | None, address: str) -> Iterator[FileResult]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise ImputeError(
-            "--scheduler needs Dask: install impute-cli with its dask extra."
-        ) from None
-    with Client(address, timeout=_SECONDS_TO_FIND_A_SCHEDULER, set_as_default=False) as client:
-        # A task, not scattered data: the scheduler can make it again when a worker dies.
-        shared = client.submit(lambda: bundle, pure=False)
-        futures = [
-            client.submit(_run_on_cluster, _absolute(job), shared, pure=False) for job in jobs
-        ]
-        for job, future in zip(jobs, futures, strict=True):
-            try:
-                yield future.result()
-            except KilledWorker:
-                yield FileResult(
-                    job.source.path, job.target, error=f"{job.source.path} killed its workers."
-                )
+    results = on_cluster(address, _run_on_cluster, list(map(_absolute, jobs)), bundle)
+    for job, result in zip(jobs, results, strict=True):
+        path = job.source.path
+        yield result or FileResult(path, job.target, error=f"{path} killed its workers.")
 
 
 def _absolute(job: _FileJob) -> _FileJob:

@@ -42,6 +42,18 @@ def merge(binding: Binding, work: Work, estimate: Estimate | None) -> dict[int, 
     return fills
 
 
+def empty_the_other_holes(work: Work, fills: dict[int, Fill]) -> None:
+    """mice would take a marker such as -999 for a reading."""
+    for position, reading in enumerate(work.readings):
+        is_marked = reading.is_hole & work.batch.cells(position).is_not_null().to_numpy()
+        rows = np.flatnonzero(is_marked & ~work.wanted[:, position])
+        if len(rows):
+            own = fills.get(position, Fill(rows[:0], work.batch.cells(position).clear()))
+            values = own.values.clone().extend_constant(None, len(rows))
+            all_rows = np.concatenate([own.rows, rows])
+            fills[position] = Fill(np.sort(all_rows), values.gather(np.argsort(all_rows)))
+
+
 def spelled(
     binding: Binding, work: Work, position: int, estimate: Estimate | None, z: np.ndarray | None
 ) -> pl.Series:

@@ -1,12 +1,13 @@
 """What a run did, as data: the summary prints it, and --json is it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from impute_cli.bundle import HeldOutError, Manifest
 from impute_cli.columns.column import Column, Role
+from impute_cli.columns.stated import Stated, unmatched_notes
 from impute_cli.jobs.remarks import column_warnings, doubts, marker_notes
 from impute_cli.jobs.series.durations import write_duration
 from impute_cli.jobs.tally import Tally
@@ -62,6 +63,7 @@ def summarize(
     columns: Sequence[Column],
     tallies: Sequence[Tally],
     is_waived: Sequence[bool],
+    stated: Mapping[str, Stated],
 ) -> Outcome:
     warnings: list[str] = []
     outcomes, n_left = [], 0
@@ -83,6 +85,7 @@ def summarize(
             warnings += column_warnings(column, tally, n_rows)
     notes = [
         *marker_notes(columns, tallies),
+        *unmatched_notes(stated, dict(zip(stated, (t.markers for t in tallies), strict=True))),
         *(note for column in columns for note in doubts(column)),
     ]
     if manifest.n_rows_sampled < manifest.n_rows:

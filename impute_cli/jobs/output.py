@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.formats import Format
 from impute_cli.jobs.binding import Binding
 from impute_cli.tables.base import Writer
+from impute_cli.tables.folders import refuse_replacing_a_part
 from impute_cli.tables.stream import compressed
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_writer import TextWriter
@@ -23,6 +25,9 @@ class Output(Protocol):
 
     @property
     def is_stream(self) -> bool: ...
+
+    @property
+    def is_in_place(self) -> bool: ...
 
     def writer(self, binding: Binding, added_names: Sequence[str]) -> Writer: ...
 
@@ -51,6 +56,7 @@ class _Fuse(io.RawIOBase):
 class FileOutput:
     name: str
     is_stream: bool
+    is_in_place: bool
     _file: BinaryIO
     _format: Format
     _stack: ExitStack
@@ -85,21 +91,29 @@ def check_names_are_free(binding: Binding, added_names: Sequence[str]) -> None:
 
 
 @contextmanager
-def open_output(path: str, format_name: str | None = None) -> Iterator[FileOutput]:
+def open_output(path: str, format_name: str | None, source_path: str) -> Iterator[FileOutput]:
     """Open the target now, so that a bad path fails before any training."""
     chosen = Format.choose(path, format_name)
-    with write_whole(path) as file, ExitStack() as stack:
-        yield FileOutput(
-            "standard output" if path == "-" else path, is_stream(path), file, chosen, stack
-        )
+    is_in_place = not is_stream(path) and _is_same_file(
+        path, 0 if source_path == "-" else source_path
+    )
+    refuse_replacing_a_part(path)
+    with write_whole(path, is_in_place) as file, ExitStack() as stack:
+        name = "standard output" if path == "-" else path
+        yield FileOutput(name, is_stream(path), is_in_place, file, chosen, stack)
 
 
 def refuse_overwriting(target: str, precious: Sequence[str], what: str) -> None:
     """`target` may be `-`, to catch a shell's `>>` onto a file that is being read."""
-    try:
-        written = os.fstat(1) if target == "-" else os.stat(target)
-    except OSError:
-        return
     for path in precious:
-        if os.path.isfile(path) and os.path.samestat(written, os.stat(path)):
-            raise UsageError(f"The output is {path}, which is {what}. Choose another path with -o.")
+        if _is_same_file(1 if target == "-" else target, 0 if path == "-" else path):
+            name = "standard input" if path == "-" else path
+            raise UsageError(f"The output is {name}, which is {what}. Choose another path with -o.")
+
+
+def _is_same_file(one: str | int, other: str | int) -> bool:
+    """Of paths or descriptors."""
+    try:
+        return stat.S_ISREG(os.stat(one).st_mode) and os.path.samestat(os.stat(one), os.stat(other))
+    except OSError:
+        return False

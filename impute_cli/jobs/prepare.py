@@ -8,11 +8,11 @@ import numpy as np
 
 from impute_cli.bundle import Manifest, SeriesSpec, layout_of
 from impute_cli.columns.column import Column, Role, Schema
-from impute_cli.columns.holes import read_na_option
 from impute_cli.columns.matrix import Matrix, to_matrix
 from impute_cli.columns.names import choose
-from impute_cli.columns.profile import Profile
+from impute_cli.columns.profile import Profile, has_decimal_commas
 from impute_cli.columns.reading import ColumnReader, Reading
+from impute_cli.columns.stated import Seen, Stated, read_na_option
 from impute_cli.columns.survey import Choices, survey
 from impute_cli.errors import UsageError
 from impute_cli.jobs.sample import Sample
@@ -48,7 +48,7 @@ class Prepared:
 
 
 def prepare(sample: Sample, options: Options, may_use_time: bool) -> Prepared:
-    choices = _choices(sample.names, options)
+    choices = _choices(sample, options)
     table = _prepared(sample, choices)
     if not may_use_time:
         return table
@@ -67,9 +67,7 @@ def prepare_like(prepared: Prepared, sample: Sample, options: Options) -> Prepar
     reserved = {
         c.name: c.role for c in prepared.schema.columns if c.role in (Role.TIME, Role.GROUP)
     }
-    choices = replace(
-        _choices(sample.names, options), reserved=reserved, is_series=bool(prepared.series)
-    )
+    choices = replace(_choices(sample, options), reserved=reserved, is_series=bool(prepared.series))
     fresh = replace(_prepared(sample, choices), timeline=prepared.timeline, order=prepared.order)
     if prepared.series and prepared.timeline:
         channels = fresh.in_order(fresh.matrix.values)[:, : fresh.layout.n_numbers]
@@ -91,7 +89,16 @@ def prepare_for(manifest: Manifest, sample: Sample) -> Prepared:
     return prepared
 
 
-def _choices(names: list[str], options: Options) -> Choices:
+def stated_markers(sample: Sample, options: Options) -> dict[str, Stated]:
+    def seen_in(name: str) -> Seen:
+        profile = sample.profile(name)
+        return Seen(profile.numbers, has_decimal_commas(profile.text, profile.style))
+
+    return read_na_option(options.na, sample.names, seen_in)
+
+
+def _choices(sample: Sample, options: Options) -> Choices:
+    names = sample.names
     named: dict[str, Any] = {
         option: frozenset(choose(f"--{option}", getattr(options, option), names))
         for option in ("columns", "exclude", "categorical")
@@ -101,9 +108,8 @@ def _choices(names: list[str], options: Options) -> Choices:
         raise UsageError("--target takes one column.")
     if both := named["exclude"] & {*named["columns"], *named["categorical"], *targets}:
         raise UsageError(f"Column {min(both)!r} is both excluded and asked for.")
-    stated = read_na_option(options.na, names)
     return Choices(
-        stated,
+        stated_markers(sample, options),
         **named,
         target=next(iter(targets), None),
         task=options.task,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.holes import is_conventional, is_run_of_nines
 from impute_cli.columns.profile import USUAL_HOLES
-from impute_cli.errors import count, listing
+from impute_cli.errors import LONGEST_QUOTED, count, listing, quote
 from impute_cli.jobs.tally import Tally
 
 _FEWEST_TO_JUDGE_DRIFT = 12
@@ -22,7 +22,7 @@ def marker_notes(columns: Sequence[Column], tallies: Sequence[Tally]) -> Iterato
         for marker in sorted(tally.markers):
             users.setdefault(marker, []).append(column.name)
     for marker, names in users.items():
-        yield f"{marker!r} marks a hole in {listing(names, 4)}."
+        yield f"{quote(marker)} marks a hole in {listing(names, 4)}."
 
 
 def doubts(column: Column) -> Iterator[str]:
@@ -33,7 +33,7 @@ def doubts(column: Column) -> Iterator[str]:
         yield _suspect(column, value)
     if labels := column.labels:
         for rare, usual in labels.aliases.items():
-            yield f"{column.name!r}: {rare!r} counts as {usual!r}, and keeps its spelling."
+            yield f"{column.name!r}: {quote(rare)} counts as {quote(usual)}, and keeps its spelling."
         for word in filter(USUAL_HOLES.fullmatch, labels.names):
             if word not in column.holes.bare_spellings:
                 yield f"{column.name!r}: {word!r} was kept as a label; {_na_option(column, word)} fills it."
@@ -48,7 +48,8 @@ def column_warnings(column: Column, tally: Tally, n_rows: int) -> Iterator[str]:
     name, numbers = repr(column.name), column.numbers
     if tally.n_odd:
         what = "not a finite number" if numbers else "a label that the fit never saw"
-        hint = f" {_na_option(column, tally.odd[0])} fills it." if numbers else ""
+        can_be_typed = len(tally.odd[0]) <= LONGEST_QUOTED and "," not in tally.odd[0]
+        hint = f" {_na_option(column, tally.odd[0])} fills it." if numbers and can_be_typed else ""
         yield f"{name}: kept {count(tally.n_odd, 'cell')} as unknown, {what}: {listing(tally.odd, 3)}.{hint}"
     if n_rows >= 5 and tally.n_holes == n_rows and column.role != Role.FLAG:
         yield f"{name} has no reading in this file; any fills rest on the other columns alone."

@@ -1,5 +1,6 @@
 """A seeded sample of rows from the whole of one or more tables, in bounded memory."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import polars as pl
 
 from impute_cli.columns.names import locate
 from impute_cli.columns.number_style import ambiguity, find_styles, gather_evidence
-from impute_cli.columns.profile import Profile, join, profile_of
+from impute_cli.columns.profile import Profile, as_text, join, profile_of
 from impute_cli.columns.roles import LONGEST_LABEL
 from impute_cli.errors import ImputeError, listing
 from impute_cli.models.contract import EFFORTS, Progress, no_progress
@@ -22,6 +23,7 @@ from impute_cli.threads import n_threads, ordered_map
 
 _MOST_CELLS, _MOST_ROWS, _FEWEST_ROWS = 2_500_000, 200_000, 500
 _N_STRETCHES = 24
+_ROWS_IN_A_DIGEST = 20
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Sample:
     n_rows: int
     decimal: str | None
     notes: list[str] = field(default_factory=list)
+    digests: tuple[str, ...] = ()
     stretches: "Sample | None" = None  # runs of consecutive rows, in case the table is a series
 
     @property
@@ -111,8 +114,10 @@ class Sample:
 class _Reservoir:
     """The rows with the lowest random keys. Rows in a run of `run_length` share their key."""
 
-    def __init__(self, size: int, run_length: int, seed: int) -> None:
-        self.size, self.run_length, self.seed = size, run_length, seed
+    def __init__(self, size: int, run_length: int, options: Options) -> None:
+        self.size, self.run_length, self.seed = size, run_length, options.seed
+        named = (*options.columns, *options.categorical, *options.by, options.target or "")
+        self._asked_for = {*named, *(part.strip() for value in named for part in value.split(","))}
         self.tables: list[list[Part]] = []
         self.highest_key = 1.0
 
@@ -124,7 +129,8 @@ class _Reservoir:
             batch.places()[kept],
             batch if len(kept) == batch.n_rows else batch.take(kept),
         )
-        cells = [_own_copy(batch.cells(column)) for column in range(len(table.names))]
+        whole = set(locate(sorted(self._asked_for), table.names).values())
+        cells = [_own_copy(batch.cells(j), j in whole) for j in range(len(table.names))]
         quoted = np.column_stack([batch.quoted(column) for column in range(len(cells))])
         return Part(
             table.name, table.names, table.delimiter, cells, quoted, lines, rows[kept], keys[kept]
@@ -151,7 +157,7 @@ def draw_sample(
     progress: Progress = no_progress,
 ) -> Sample:
     reservoirs: list[_Reservoir] = []
-    n_rows, notes = 0, []
+    n_rows, notes, digests = 0, [], []
     for index, source in enumerate(sources):
         progress("Reading", index / len(sources))
         with source.open(options) as table:
@@ -162,15 +168,28 @@ def draw_sample(
                     * np.clip(_MOST_CELLS // max(len(table.names), 1), _FEWEST_ROWS, _MOST_ROWS)
                 )
                 run_lengths = [1, size // _N_STRETCHES] if may_be_series(table) else [1]
-                reservoirs = [_Reservoir(size, length, options.seed) for length in run_lengths]
+                reservoirs = [_Reservoir(size, length, options) for length in run_lengths]
             n_rows = _add_table(table, reservoirs, n_rows, n_threads(options))
             notes += table.notes() + table.warnings()
+            digests += _digest(table)
     samples = [
-        Sample(_aligned(r.parts(), notes), n_rows, options.decimal, notes) for r in reservoirs
+        Sample(_aligned(r.parts(), notes), n_rows, options.decimal, notes, tuple(digests))
+        for r in reservoirs
     ]
     if len(samples) > 1 and len(samples[0].rows) < n_rows:
         samples[0].stretches = samples[1]
     return samples[0]
+
+
+def _digest(table: Table) -> list[str]:
+    """Of enough rows that it gives none of them away."""
+    if table.head.n_rows < _ROWS_IN_A_DIGEST:
+        return []
+    columns = [
+        table.head.cells(position).head(_ROWS_IN_A_DIGEST) for position in range(len(table.names))
+    ]
+    text = "\n".join(as_text(cells).str.join(",").item() for cells in columns[:50])
+    return [hashlib.sha256(text.encode()).hexdigest()[:12]]
 
 
 def _add_table(table: Table, reservoirs: list[_Reservoir], n_rows: int, threads: int) -> int:
@@ -190,11 +209,16 @@ def _add_table(table: Table, reservoirs: list[_Reservoir], n_rows: int, threads:
     return n_rows
 
 
-def _own_copy(cells: pl.Series) -> pl.Series:
-    """Text cut to what a role needs, and no longer a view that keeps its whole batch in memory."""
+def _own_copy(cells: pl.Series, is_whole: bool) -> pl.Series:
+    """No longer a view that keeps its batch in memory. Text too long for a label is cut short."""
     if cells.dtype != pl.String or not (cells.str.len_bytes() > 12).any():
         return cells
-    return cells.str.head(LONGEST_LABEL) + ""
+    if is_whole or not (cells.str.len_bytes() > LONGEST_LABEL).any():
+        return cells + ""
+    # What is cut must stay too long, whatever space is later stripped from its ends.
+    text = cells.str.strip_chars()
+    is_long = (text.str.len_chars() > LONGEST_LABEL).fill_null(False)
+    return (text.str.head(LONGEST_LABEL) + "…").zip_with(is_long, cells) + ""
 
 
 def _concatenate(parts: list[Part]) -> Part:

@@ -31,7 +31,7 @@ class Uncertainty:
         bounds = confidence = None
         if estimate and calibration and len(estimate.rows):
             if options.interval or options.max_uncertainty is not None:
-                confidence = confidence_of(calibration.model, estimate.inputs)
+                confidence = confidence_of(calibration.model, estimate.inputs, estimate.values)
             if options.max_uncertainty is not None and confidence is not None:
                 low, high = calibration.bounds(estimate.inputs, estimate.values, _ONE_DEVIATION)
                 is_unsure = np.zeros(work.matrix.values.shape, bool)
@@ -43,6 +43,10 @@ class Uncertainty:
                 bounds = calibration.bounds(estimate.inputs, estimate.values, options.interval)
             if draw:
                 estimate.values = self._drawn(calibration, work, estimate, draw)
+            if draw and bounds:  # what is said of a fill must be true of the one that is written
+                drawn = estimate.values[:, : bounds[0].shape[1]]
+                bounds = np.minimum(bounds[0], drawn), np.maximum(bounds[1], drawn)
+                confidence = confidence_of(calibration.model, estimate.inputs, estimate.values)
 
         added = []
         for position in self._filled if options.indicator or options.interval else ():

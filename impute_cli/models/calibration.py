@@ -72,15 +72,16 @@ class Calibration:
         return best[:, :n] + np.minimum(low, 0), best[:, :n] + np.maximum(high, 0)
 
 
-def confidence_of(model: Model[Any], inputs: np.ndarray) -> np.ndarray:
-    """(rows, label columns) the probability of the likeliest label."""
-    spans = model.layout.label_spans
-    if not spans:
+def confidence_of(model: Model[Any], inputs: np.ndarray, fills: np.ndarray) -> np.ndarray:
+    """(rows, label columns) the probability of each label in `fills`, which is like X."""
+    layout, parts, start = model.layout, [], 0
+    if not layout.n_labels:
         return np.zeros((len(inputs), 0), np.float32)
-    blocks = in_blocks(model, inputs, model.reconstruct)
-    return np.concatenate(
-        [np.column_stack([z[:, span].max(axis=1) for span in spans]) for z in blocks]
-    )
+    places = fills[:, layout.n_numbers :].astype(int) + [span.start for span in layout.label_spans]
+    for z in in_blocks(model, inputs, model.reconstruct):
+        parts.append(np.take_along_axis(z, places[start : start + len(z)], axis=1))
+        start += len(z)
+    return np.concatenate(parts)
 
 
 def calibrate(model: Model[Any], task: Task) -> Weights:

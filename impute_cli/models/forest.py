@@ -29,7 +29,8 @@ class ForestSettings(NoSettings, frozen=True):
         int, Meta(ge=0, le=5_000, description="Trees for each column; 0 goes by size and effort")
     ] = 0
     leaf: Annotated[
-        int, Meta(ge=1, description="Fewest rows in a leaf; raised to keep the bundle small")
+        int,
+        Meta(ge=1, le=10**6, description="Fewest rows in a leaf; raised to keep the bundle small"),
     ] = 2
     tries: Annotated[
         float, Meta(gt=0, le=1, description="Share of the inputs that a split tries")

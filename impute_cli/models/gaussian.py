@@ -36,7 +36,7 @@ class GaussianSettings(NoSettings, frozen=True):
         int, Meta(ge=1, le=10_000, description="Rounds of EM at the normal effort")
     ] = 30
     ridge: Annotated[
-        float, Meta(ge=0, description="Added to the variances, times columns over rows")
+        float, Meta(ge=0, le=1e6, description="Added to the variances, times columns over rows")
     ] = 0.2
 
 

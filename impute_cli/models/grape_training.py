@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.grape import GrapeSettings, Graph
 from impute_cli.models.parts.arrays import look_up, to_device, to_numpy
-from impute_cli.models.parts.devices import training_device
+from impute_cli.models.parts.devices import training_device, trains_with_torch
 from impute_cli.models.parts.ranks import Ranks
 from impute_cli.models.parts.training import (
     Dice,
@@ -26,6 +26,7 @@ _MEMORY = (
 _DECAY, _FEW_ROWS = 0.1, 1_500
 
 
+@trains_with_torch
 def train_grape(
     task: Task, layout: Layout, settings: GrapeSettings, weights: Weights, share: float
 ) -> Weights:

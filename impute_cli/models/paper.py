@@ -10,7 +10,7 @@ from msgspec import Meta
 from impute_cli.models.contract import Model, NoSettings, Task, Weights
 from impute_cli.models.mdae.settings import Rate, Share, Steps
 from impute_cli.models.parts.arrays import Array, relu, to_device, to_numpy
-from impute_cli.models.parts.devices import training_device
+from impute_cli.models.parts.devices import training_device, trains_with_torch
 from impute_cli.models.parts.network import layer, new_layer, with_probabilities
 
 _EXTRA_UNITS = (0, 7, 21, 7, 0)
@@ -51,64 +51,62 @@ class PaperAe(Model[PlainSettings]):
         weights: Weights = {}
         for depth, (d_in, d_out) in enumerate(pairwise(widths)):
             weights |= new_layer(f"layer{depth}", d_in, d_out, rng)
-        self._train(task, weights, share=1.0)
+        self.load(_trained(task, self, weights, share=1.0))
 
     def absorb(self, task: Task) -> None:
-        self._train(task, self.weights, share=0.3)
+        self.load(_trained(task, self, self.weights, share=0.3))
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
         x = to_device(np.nan_to_num(self.layout.spread_out(inputs)), self._device)
         out, n = forward(self._network, x), self.layout.n_numbers
         return to_numpy(with_probabilities(self.layout, out[:, :n], out[:, n:]))
 
-    def _train(self, task: Task, weights: Weights, share: float) -> None:
-        import torch
 
-        from impute_cli.models.parts.training import Dice, MaskedLoss, Parameters, Schedule, train
+@trains_with_torch
+def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weights:
+    import torch
 
-        layout, n, mu = self.layout, self.layout.n_numbers, getattr(self.settings, "mu", 0.0)
-        n_steps = int(share * (self.settings.steps or 1_200 * task.run.budget)) or 1
-        device = training_device(
-            task.run.device, 3.0 * n_steps * _BATCH * sum(w.size for w in weights.values())
-        )
-        dice = Dice(task.run, f"corruption {share}", device)
-        arrays = (
-            np.nan_to_num(task.values),
-            (~np.isnan(task.values)).astype(np.float32),
-            layout.column_of,
-            layout.code_of,
-        )
-        values, is_known, column_of, code_of = (to_device(array, device) for array in arrays)
+    from impute_cli.models.parts.training import Dice, MaskedLoss, Parameters, Schedule, train
 
-        masked_loss = MaskedLoss(layout, 1.0, device)
+    layout, n, mu = model.layout, model.layout.n_numbers, getattr(model.settings, "mu", 0.0)
+    n_steps = int(share * (model.settings.steps or 1_200 * task.run.budget)) or 1
+    device = training_device(
+        task.run.device, 3.0 * n_steps * _BATCH * sum(w.size for w in weights.values())
+    )
+    dice = Dice(task.run, f"corruption {share}", device)
+    arrays = (
+        np.nan_to_num(task.values),
+        (~np.isnan(task.values)).astype(np.float32),
+        layout.column_of,
+        layout.code_of,
+    )
+    values, is_known, column_of, code_of = (to_device(array, device) for array in arrays)
 
-        def chunks() -> Iterator[Iterator[tuple[Array, ...]]]:
-            while True:
-                rows = dice.below(len(values), 8 * _BATCH)
-                x, known = values[rows], is_known[rows]
-                seen = known - dice.corruption(known, mu, mu, at_least_one=False)
-                inputs = (
-                    torch.cat([x[:, :n], x[:, column_of[n:]] == code_of], 1) * seen[:, column_of]
-                )
-                weight = known.clone()
-                if not self.masks_loss:  # a missing label has no zero to be a target
-                    weight[:, :n] = 1
-                yield zip(*(part.split(_BATCH) for part in (inputs, x, weight)), strict=True)
+    masked_loss = MaskedLoss(layout, 1.0, device)
 
-        def loss_of(parameters: Parameters, batch: tuple[Array, ...]) -> torch.Tensor:
-            out = forward(parameters, batch[0])
-            return masked_loss(out[:, :n], out[:, n:], batch[1], batch[2])
+    def chunks() -> Iterator[Iterator[tuple[Array, ...]]]:
+        while True:
+            rows = dice.below(len(values), 8 * _BATCH)
+            x, known = values[rows], is_known[rows]
+            seen = known - dice.corruption(known, mu, mu, at_least_one=False)
+            inputs = torch.cat([x[:, :n], x[:, column_of[n:]] == code_of], 1) * seen[:, column_of]
+            weight = known.clone()
+            if not model.masks_loss:  # a missing label has no zero to be a target
+                weight[:, :n] = 1
+            yield zip(*(part.split(_BATCH) for part in (inputs, x, weight)), strict=True)
 
-        self.load(
-            train(
-                weights,
-                chunks(),
-                loss_of,
-                Schedule(n_steps, self.settings.rate * share),
-                task.run,
-                device,
-            )
-        )
+    def loss_of(parameters: Parameters, batch: tuple[Array, ...]) -> torch.Tensor:
+        out = forward(parameters, batch[0])
+        return masked_loss(out[:, :n], out[:, n:], batch[1], batch[2])
+
+    return train(
+        weights,
+        chunks(),
+        loss_of,
+        Schedule(n_steps, model.settings.rate * share),
+        task.run,
+        device,
+    )
 
 
 class PaperDae(PaperAe):

@@ -42,7 +42,7 @@ def to_source(table: Any) -> ArrowTable:
 class MemoryOutput(Writer):
     """Gathers the patched batches, and which cells were filled."""
 
-    name, is_stream = "memory", False
+    name, is_stream, is_in_place = "memory", False, False
 
     def __init__(self) -> None:
         self._tables: list[pa.Table] = []

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from impute_cli.columns.holes import NO_GUESS
+from impute_cli.columns.stated import NO_GUESS
 from impute_cli.python.fitted import fit
 from impute_cli.python.frames import is_pandas, to_source
 

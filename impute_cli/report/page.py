@@ -13,6 +13,7 @@ from impute_cli.atomic import write_whole
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Role
 from impute_cli.errors import ImputeError, UsageError, count
+from impute_cli.formats import refuse_replacing_data
 from impute_cli.jobs.evaluate import DEFAULT_LEVEL, Evaluation, evaluate
 from impute_cli.jobs.evaluation.fills import Fills, fills_of
 from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Plan
@@ -32,6 +33,7 @@ _MOST_COLUMNS, _MOST_LABELS, _N_MAP_BINS, _STRETCH = 200, 8, 300, 240
 def open_report(path: str, precious: Sequence[str]) -> AbstractContextManager[BinaryIO]:
     if os.path.realpath(path) in map(os.path.realpath, precious):
         raise UsageError(f"--report {path} is a file that this run also reads or writes.")
+    refuse_replacing_data(path, "a report", "html")
     return write_whole(path)
 
 
@@ -54,14 +56,16 @@ def report_on_fills(
     plan = Plan([] if was_given else [bundle.manifest.model], repeats=1)
     try:
         evaluation = evaluate(source, bundle if was_given else None, options, plan, progress)
-    except ImputeError:  # a file too small to score must not cost its own fills
-        about = {
-            "title": os.path.basename(outcome.input),
-            "headline": "Too few cells to score any.",
-        }
-        return _page(about | {"done": _done(outcome), "remarks": outcome.warnings + outcome.notes})
-    shown, trial = evaluation.figures["results"][0]["label"], evaluation.trial
-    fills = evaluation.fills[shown]
+        shown, failure = (evaluation.figures["results"][0][key] for key in ("label", "error"))
+        if failure:
+            raise ImputeError(failure)
+    except ImputeError as error:  # a file that cannot be scored must not cost its own fills
+        name = os.path.basename(outcome.input)
+        remarks = outcome.warnings + outcome.notes
+        outcome.notes.append(f"The report has no scores. {error}")
+        about = {"title": name, "headline": f"No scores. {str(error).replace(outcome.input, name)}"}
+        return _page(about | {"done": _done(outcome), "remarks": remarks})
+    trial, fills = evaluation.trial, evaluation.fills[shown]
     if bundle.weights:
         prepared = prepare_for(bundle.manifest, evaluation.prepared.sample)
         fills = fills_of(bundle, prepared, trial.columns, None, options.interval or DEFAULT_LEVEL)

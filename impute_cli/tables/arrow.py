@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from impute_cli.errors import ImputeError
 from impute_cli.options import ReadOptions
+from impute_cli.tables.arrow_types import take, to_series
 from impute_cli.tables.base import Fill, Patch, Table, check_width, unique_names
 
 HEAD_ROWS = 1_000
+_MOST_BATCH_BYTES = 12 << 20
 
 
-def rows_per_batch(n_columns: int, options: ReadOptions) -> int:
+def rows_per_batch(n_columns: int, options: ReadOptions, row_bytes: float = 1) -> int:
+    n_rows = min(max(600_000 // max(n_columns, 1), 500), 100_000)
     if options.batch_bytes:
-        return max(1, options.batch_bytes // (8 * n_columns))
-    return min(max(600_000 // max(n_columns, 1), 500), 100_000)
+        n_rows = options.batch_bytes // (8 * n_columns)
+    return max(min(n_rows, int(_MOST_BATCH_BYTES / max(row_bytes, 1))), 1)
 
 
 @dataclass
@@ -34,7 +39,7 @@ class ArrowBatch:
 
     def cells(self, column: int) -> pl.Series:
         if column not in self._cells:
-            self._cells[column] = _to_series(self.table.column(column))
+            self._cells[column] = to_series(self.table.column(column))
         return self._cells[column]
 
     def quoted(self, column: int) -> np.ndarray:
@@ -57,8 +62,12 @@ class ArrowBatch:
         is_new = np.insert(np.zeros(self.n_rows, bool), before, True)
         sources = pa.array(np.insert(np.arange(self.n_rows), before, 0), mask=is_new)
         fills = {column: Fill(np.flatnonzero(is_new), values) for column, values in cells.items()}
-        spread = ArrowBatch(self.table.take(sources))
+        columns = [take(column, sources) for column in self.table.columns]
+        spread = ArrowBatch(pa.Table.from_arrays(columns, schema=self.table.schema))
         return ArrowBatch(spread.patched(Patch(fills)), self.first_row)
+
+    def ends_in_mid_line(self) -> bool:
+        return False
 
     def rows_only(self) -> "ArrowBatch":
         return self
@@ -66,6 +75,11 @@ class ArrowBatch:
     def patched(self, patch: Patch) -> pa.Table:
         columns, schema = self.table.columns, self.table.schema
         for column, fill in patch.fills.items():
+            if pa.types.is_null(schema.field(column).type):
+                raise ImputeError(
+                    f"Column {schema.names[column]!r} is of the type null, which can hold no fill."
+                    " Give it a type, or leave it out with --exclude."
+                )
             columns[column] = _replace(columns[column].combine_chunks(), fill)
         for added in patch.added:
             columns.append(added.to_arrow(compat_level=pl.CompatLevel.oldest()))
@@ -105,50 +119,31 @@ class ArrowTable(Table):
         return {"format": "arrow"}
 
 
-def _to_series(column: pa.ChunkedArray) -> pl.Series:
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _to_series(column.cast(kind.value_type))
-    if pa.types.is_float16(kind):
-        return _to_series(column.cast(pa.float32()))
-    if pa.types.is_decimal(kind) and kind.precision > 38:
-        return _to_series(column.cast(pa.float64()))
-    if pa.types.is_null(kind):
-        return pl.Series([None] * len(column), dtype=pl.String)
-    if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
-        return _to_series(
-            column.cast(pa.timestamp(kind.unit, "UTC"))
-        )  # polars takes only named zones
-    simple = (pa.types.is_primitive, pa.types.is_decimal, _is_string)
-    if any(is_kind(kind) for is_kind in simple) and not pa.types.is_interval(kind):
-        return pl.Series(column)
-    # Of nested, binary and extension cells only their presence matters.
-    return pl.Series(column.is_valid()).replace_strict({True: b"."}, default=None)
-
-
-def _is_string(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
 def _replace(array: pa.Array, fill: Fill) -> pa.Array:
     kind = array.type
-    if pa.types.is_string_view(kind):  # Arrow cannot take from views
-        return _replace(array.cast(pa.large_string()), fill).cast(kind)
     if pa.types.is_dictionary(kind):
-        values = _as_type(fill.values, kind.value_type).to_pylist()
-        labels = list(dict.fromkeys(array.dictionary.to_pylist() + values))
-        code_of = {label: code for code, label in enumerate(labels)}
-        codes = Fill(fill.rows, pl.Series([code_of[value] for value in values]))
+        values = _as_type(fill.values, kind.value_type)
+        unseen = values.filter(pc.invert(pc.is_in(values, array.dictionary))).drop_null().unique()
+        labels = pa.concat_arrays([array.dictionary, unseen])
+        if len(labels) - 1 > np.iinfo(str(kind.index_type)).max:
+            raise ImputeError(f"A column of {kind} has no room for the labels of its fills.")
+        codes = Fill(fill.rows, pl.Series(pc.index_in(values, labels)))
         return pa.DictionaryArray.from_arrays(
-            _replace(array.indices, codes), pa.array(labels, kind.value_type), ordered=kind.ordered
+            _replace(array.indices, codes), labels, ordered=kind.ordered
         )
     sources = np.arange(len(array))
     sources[fill.rows] = len(array) + np.arange(len(fill.rows))
-    return pa.concat_arrays([array, _as_type(fill.values, kind)]).take(sources)
+    return take(pa.concat_arrays([array, _as_type(fill.values, kind)]), pa.array(sources))
 
 
 def _as_type(values: pl.Series, kind: pa.DataType) -> pa.Array:
     """Fills in the column's own type, held inside what that type can store."""
+    if values.has_nulls():
+        places = pa.array(
+            values.is_not_null().cum_sum().to_numpy() - 1, mask=values.is_null().to_numpy()
+        )
+        known = values.drop_nulls()
+        return take(_as_type(known, kind), places) if len(known) else pa.nulls(len(values), kind)
     if values.dtype == pl.Float64 and pa.types.is_integer(kind):
         bounds = np.iinfo(str(kind))
         highest = np.nextafter(bounds.max + 1.0, 0)

@@ -11,10 +11,15 @@ import polars as pl
 from impute_cli.errors import ImputeError
 from impute_cli.limits import MAX_COLUMNS
 
+NOT_TEXT = "\uffff"  # no character: it stands for bytes that a typed table calls text, and are none
+
 
 @dataclass(frozen=True)
 class Fill:
-    """New values for some rows of one column: text for a column of text, else Float64 or Boolean."""
+    """New values for some rows of one column: text for a column of text, else Float64 or Boolean.
+
+    A null empties its cell.
+    """
 
     rows: np.ndarray
     values: pl.Series
@@ -47,6 +52,9 @@ class Batch(Protocol):
 
     def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "Batch":
         """A copy with a new row before each given one, empty but for `cells`."""
+
+    def ends_in_mid_line(self) -> bool:
+        """Whether nothing follows the last cell, so that a logger may still be writing it."""
 
     def rows_only(self) -> "Batch":
         """Without the lines between and after the rows."""

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 
 from impute_cli.errors import ImputeError
 from impute_cli.options import ReadOptions
 from impute_cli.tables.base import check_width, nameless, unique_names
-from impute_cli.tables.header import header_records, numeric_columns
+from impute_cli.tables.header import header_records, is_reading, numeric_columns
 from impute_cli.tables.scan import Records, scan
 
 DELIMITERS = ",;\t|"
@@ -21,6 +23,7 @@ class Dialect:
     width: int
     first_row: int  # the record where rows begin
     header_records: list[int]  # the names, then any lines of units
+    numeric: Sequence[int] = ()  # the columns whose first rows hold numbers or times
     starts_with_a_number: bool = True  # so that `# 2 pencils` cannot be a first cell
 
 
@@ -47,6 +50,10 @@ def is_comment(raw: bytes, fits: bool) -> bool:
     return raw.startswith((b"# ", b"##") if fits else (b"#", b"//"))
 
 
+def is_station_line(raw: bytes) -> bool:
+    return bool(re.match(rb'(\xef\xbb\xbf)? *"?TOA5\b', raw))
+
+
 def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptions) -> Dialect:
     """Read the layout off the first records of a file."""
     widths = records.widths.tolist()
@@ -55,11 +62,17 @@ def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptio
     if not plain:
         raise ImputeError(f"{name} is empty.")
     # Campbell's loggers write the station, then names, units and what was done to each reading.
-    station = next((i for i in plain[:8] if records.fields(i)[0] == "TOA5"), None)
-    if options.header is None and station is not None:
-        top = [i for i in plain[:12] if i > station and any(records.fields(i))][:3]
-        if top:
-            return Dialect(delimiter, records.fields(top[0]), widths[top[0]], top[-1] + 1, top)
+    station = next((i for i in plain[:8] if is_station_line(records.raw(i))), len(records))
+    below = [i for i in plain[: 12 + _N_SAMPLED_ROWS] if i > station]
+    below = list(dropwhile(lambda i: not any(records.fields(i)), below))
+    if options.header is None and below:
+        top = (
+            list(takewhile(lambda i: not is_reading(records.fields(i)[0]), below[:3])) or below[:1]
+        )
+        width = widths[top[0]]
+        rows = {i: records.fields(i) for i in below[len(top) :] if widths[i] == width}
+        header, numeric = records.fields(top[0]), numeric_columns(rows)
+        return Dialect(delimiter, header, width, top[-1] + 1, top, numeric)
     width = _usual_width([widths[i] for i in plain])
     check_width(name, width)
     if options.header is False:
@@ -76,9 +89,9 @@ def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptio
         if widths[above[-1]] > 1 and (widths[above[-1]] == width or above[-1] in plain):
             top = above[-1:]
     if not top:
-        return Dialect(delimiter, None, width, fitting[0], [])
+        return Dialect(delimiter, None, width, fitting[0], [], numeric)
     header = _fit_header(name, records, top[0], width, [r for i, r in rows.items() if i > top[0]])
-    return Dialect(delimiter, header, width, top[-1] + 1, top, 0 in numeric)
+    return Dialect(delimiter, header, width, top[-1] + 1, top, numeric, 0 in numeric)
 
 
 def names_of(dialect: Dialect) -> list[str]:

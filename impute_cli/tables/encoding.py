@@ -1,12 +1,17 @@
 """Text is handled as UTF-8 inside, and goes back out in the encoding that it came in."""
 
 import codecs
-import re
 
 from impute_cli.errors import ImputeError, UsageError
 
 BOM = codecs.BOM_UTF8
-_CANDIDATES = ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
+# A table has too few words to tell one-byte code pages apart. Each passes through as the first two.
+_CANDIDATES = (
+    *("cp1252", "latin-1", "utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+_LEAST_CONFIDENCE = 0.5
 
 
 class Transcoder:
@@ -15,6 +20,7 @@ class Transcoder:
     def __init__(self, source_name: str, encoding: str | None) -> None:
         self.source_name = source_name
         self.encoding = encoding
+        self.is_a_guess = False
         self._decoder: codecs.IncrementalDecoder | None = None
         if encoding:
             try:
@@ -24,11 +30,25 @@ class Transcoder:
 
     def to_utf8(self, chunk: bytes, at_end: bool) -> bytes:
         if self._decoder is None:
-            if self.encoding is None and chunk.isascii() and b"\0" not in chunk[:2]:
-                return chunk
-            self.encoding = _keeping_bom(self.encoding or _detect(chunk), chunk)
+            if self.encoding is None:
+                if chunk.isascii() and b"\0" not in chunk[:2]:
+                    return chunk
+                import chardet
+
+                found = chardet.detect(chunk, max_bytes=len(chunk), include_encodings=_CANDIDATES)
+                self.encoding = found["encoding"] or "utf-8"
+                self.is_a_guess = found["confidence"] < _LEAST_CONFIDENCE
+            self.encoding = _keeping_bom(self.encoding, chunk)
             self._decoder = codecs.getincrementaldecoder(self.encoding)()
         return self._decoder.decode(chunk, at_end).encode()
+
+    def refuse_a_guess(self) -> None:
+        """A wrong guess gives the same bytes back, but would garble text that leaves as UTF-8."""
+        if self.is_a_guess:
+            raise ImputeError(
+                f"{self.source_name} is not UTF-8, and {self.encoding} is only a guess, so converting"
+                " it could garble its text. Name its encoding with --encoding."
+            )
 
     def from_utf8(self, data: bytes) -> bytes:
         if self.encoding is None and not data.isascii():
@@ -44,19 +64,10 @@ class Transcoder:
             ) from None
 
 
-def _detect(chunk: bytes) -> str:
-    import chardet
-
-    # Whole lines from the first telling byte on: a character cut in two would mislead.
-    telling = re.search(rb"[^\x01-\x7f]", chunk)
-    start = max(0, telling.start() - 200) // 2 * 2 if telling else 0
-    sample = chunk[start : chunk.rfind(b"\n", start + 200) // 2 * 2 + 2 or None]
-    return str(chardet.detect(sample, include_encodings=_CANDIDATES)["encoding"] or "utf-8")
-
-
 def _keeping_bom(encoding: str, chunk: bytes) -> str:
     """The codec that leaves a byte-order mark in the text, so that it is written back as it was."""
     name = codecs.lookup(encoding).name
-    if name == "utf-16":
-        return "utf-16-be" if chunk.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
+    if name in ("utf-16", "utf-32"):
+        is_big_endian = chunk.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+        return f"{name}-be" if is_big_endian else f"{name}-le"
     return name.removesuffix("-sig")

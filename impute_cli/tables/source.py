@@ -3,13 +3,16 @@
 import io
 import os
 import shutil
-import tempfile
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Protocol, cast
 
+from impute_cli.errors import ImputeError
+from impute_cli.formats import foreign_by_name
 from impute_cli.options import ReadOptions
+from impute_cli.scratch import scratch_file
 from impute_cli.tables.base import Table
 from impute_cli.tables.stream import ByteStream
 from impute_cli.tables.text import TextTable
@@ -48,11 +51,11 @@ class FileSource:
             file = stack.enter_context(self._open_bytes())
             stream = ByteStream(self.name, file)
             if not stream.is_parquet:
-                yield TextTable(stream, options)
+                yield self._as_text(stream, options)
                 return
             from impute_cli.tables.parquet import ParquetTable
 
-            if not stream.is_seekable:  # Parquet keeps its index at the end
+            if stream.compression or not stream.is_seekable:  # Parquet keeps its index at the end
                 file = stack.enter_context(_spooled(cast(BinaryIO, stream)))
             yield ParquetTable(self.name, file, options, self.partition)
 
@@ -64,6 +67,16 @@ class FileSource:
         with self._open_bytes() as file, _spooled(file) as spool:
             yield replace(self, spool=spool)
 
+    def _as_text(self, stream: ByteStream, options: ReadOptions) -> TextTable:
+        """A name such as .xls may hide delimited text. Where it does not, the name is the cause."""
+        if not (foreign := foreign_by_name(self.path)):
+            return TextTable(stream, options)
+        with suppress(ImputeError):
+            table = TextTable(stream, options)
+            if len(table.names) > 1:
+                return table
+        raise ImputeError(f"{self.name} is {foreign.name}, by its name. {foreign.advice}")
+
     def _open_bytes(self) -> BinaryIO:
         if self.spool:
             return cast(BinaryIO, _OwnCursor(self.spool.fileno()))
@@ -74,6 +87,8 @@ class FileSource:
 
 class _OwnCursor(io.RawIOBase):
     """Reads a shared descriptor from a place of its own, so that two passes can be open at once."""
+
+    _turn = threading.Lock()
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._place = descriptor, 0
@@ -89,16 +104,17 @@ class _OwnCursor(io.RawIOBase):
         return self._place
 
     def read(self, size: int = -1) -> bytes:
-        data = os.pread(self._descriptor, size, self._place)
+        with self._turn:
+            os.lseek(self._descriptor, self._place, os.SEEK_SET)
+            data = os.read(self._descriptor, size)
         self._place += len(data)
         return data
 
 
 @contextmanager
 def _spooled(file: BinaryIO) -> Iterator[BinaryIO]:
-    """A copy on disk that has no name, so that no ending can leave it behind."""
-    with tempfile.TemporaryFile(buffering=0) as spool:
-        with open(spool.fileno(), "wb", closefd=False) as buffered:
-            shutil.copyfileobj(file, buffered, 1 << 20)
+    with scratch_file() as spool:
+        shutil.copyfileobj(file, spool, 1 << 20)
+        spool.flush()
         spool.seek(0)
-        yield cast(BinaryIO, spool)
+        yield spool

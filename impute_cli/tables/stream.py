@@ -11,20 +11,9 @@ import zlib
 from typing import BinaryIO, cast
 
 from impute_cli.errors import ImputeError
+from impute_cli.formats import N_MAGIC_BYTES, PARQUET_MAGIC, compression_by_bytes, foreign_by_bytes
 
-PARQUET_MAGIC = b"PAR1"
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
-_UNREAD_FORMATS = {
-    b"PK\x03\x04": "a spreadsheet or zip archive. Save the table as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the table as CSV",
-    b"%PDF-": "a PDF, not a table",
-    b"\xfd7zXZ": "compressed with xz. Pipe it in through xzcat",
-    b"BZh91AY": "compressed with bzip2. Pipe it in through bzcat",
-    b"ARROW1": "an Arrow file. Save the table as Parquet",
-    b"SQLite format": "an SQLite database. Export the table as CSV",
-    b'{"': "JSON. Convert it to CSV",
-    b'[{"': "JSON. Convert it to CSV",
-}
+_WIDEST_ZSTD_WINDOW = 31  # as `zstd --long=31` writes
 _PATIENCE_SECONDS = 0.4
 _TRICKLE_BYTES = 1 << 14
 
@@ -36,7 +25,10 @@ def compressed(file: BinaryIO, compression: str, mode: str) -> BinaryIO:
         from compression import zstd
     else:
         from backports import zstd
-    return cast(BinaryIO, zstd.ZstdFile(file, "r" if "r" in mode else "w"))
+    if "w" in mode:
+        return cast(BinaryIO, zstd.ZstdFile(file, "w"))
+    options = {int(zstd.DecompressionParameter.window_log_max): _WIDEST_ZSTD_WINDOW}
+    return cast(BinaryIO, zstd.ZstdFile(file, options=options))
 
 
 class _Replayed(io.RawIOBase):
@@ -62,18 +54,16 @@ class ByteStream:
         status = os.fstat(file.fileno())
         self.is_seekable = stat.S_ISREG(status.st_mode) and file.tell() == 0
         self._size, self.is_slow = status.st_size, False
-        first = b""
-        while len(first) < 4 and (more := file.read(16)):
-            first += more
-        self.is_parquet = first.startswith(PARQUET_MAGIC) and first[4:5] < b" "
-        self.compression = next((c for m, c in _COMPRESSIONS.items() if first.startswith(m)), None)
-        self.is_live = not self.is_seekable and not self.compression and os.name == "posix"
-        for magic, what in _UNREAD_FORMATS.items():
-            if first.startswith(magic):
-                raise ImputeError(f"{name} is {what}.")
-        self._reader = cast(BinaryIO, _Replayed(first, file))
+        self._reader, self.compression = file, cast(str | None, None)
+        first = self._peek()
+        self.compression = compression_by_bytes(first)
         if self.compression:
             self._reader = compressed(self._reader, self.compression, "rb")
+            first = self._peek()
+        self.is_parquet = bool(PARQUET_MAGIC.match(first))
+        self.is_live = not self.is_seekable and not self.compression and os.name == "posix"
+        if foreign := foreign_by_bytes(first):
+            raise ImputeError(f"{name} is {foreign.name}. {foreign.advice}")
 
     def read(self, size: int) -> bytes:
         """`size` bytes, or fewer at the end or when a pipe is slow. Nothing means the end."""
@@ -93,6 +83,13 @@ class ByteStream:
 
     def share_read(self) -> float:
         return self.file.tell() / max(self._size, 1) if self.is_seekable else 0.0
+
+    def _peek(self) -> bytes:
+        first = b""
+        while len(first) < 5 and (more := self._read_some(N_MAGIC_BYTES)):
+            first += more
+        self._reader = cast(BinaryIO, _Replayed(first, self._reader))
+        return first
 
     def _read_some(self, size: int) -> bytes:
         try:

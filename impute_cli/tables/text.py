@@ -11,10 +11,17 @@ from impute_cli.errors import ImputeError, count
 from impute_cli.limits import MAX_COLUMNS, MAX_FIELD_BYTES, MAX_ROW_BYTES
 from impute_cli.options import ReadOptions
 from impute_cli.tables.base import Table
-from impute_cli.tables.dialect import find_dialect, is_comment, names_of, sniff_delimiter
+from impute_cli.tables.dialect import (
+    find_dialect,
+    is_comment,
+    is_station_line,
+    names_of,
+    sniff_delimiter,
+)
 from impute_cli.tables.encoding import BOM, Transcoder
 from impute_cli.tables.footer import Footer
 from impute_cli.tables.scan import Records, scan
+from impute_cli.tables.stray_quotes import first_swallowing
 from impute_cli.tables.stream import ByteStream
 from impute_cli.tables.text_batch import TextBatch
 
@@ -45,12 +52,18 @@ class TextTable(Table):
         rows_start = int(records.offsets[first_row])
         self.top = skipped + head[:rows_start]
         self.header_ends = [len(skipped) + records.end_of(record) for record in top]
-        self._header_lines = {records.raw(record) for record in top}
+        self._names_line = records.raw(top[0]) if top else None
+        self._n_titles = options.skip_lines + (top[0] if top else 0)
+        above = [records.raw(record) for record in range(first_row)] if top else []
+        self._header_lines = {line for line in above if not self._is_blank(line)}
+        self._header_lines |= {records.raw(record) for record in top}
+        self._has_station_line = any(map(is_station_line, above))
         self._line += int(records.lines[first_row])
         self._n_top_lines = self._line - 1
         self._pending = self._pending[rows_start:]
 
         rows = scan(head[rows_start:], self.dialect.delimiter, True)
+        self._check_quotes(rows)
         self._footer = Footer(rows)
         self.head = self._batch(rows, self._sort_records(rows)[0], len(rows))
 
@@ -63,6 +76,7 @@ class TextTable(Table):
         while self._pending or not self._at_end:
             records = scan(self._pending, self.dialect.delimiter, self._at_end)
             self._check_sizes(records)
+            self._check_quotes(records)
             is_row, others = self._sort_records(records)
             n_settled = self._settle(records, is_row, others)
             if n_settled:
@@ -100,6 +114,8 @@ class TextTable(Table):
             )
         if self._n_top_lines > self.has_header:
             notes.append(f"Rows begin at line {self._n_top_lines + 1}.")
+        if self.transcoder.is_a_guess:
+            notes.append(f"Read as {self.transcoder.encoding}, a guess; --encoding names another.")
         return notes + self._lines_of_kind("comment", "repeated header", "totals")
 
     def warnings(self) -> list[str]:
@@ -121,6 +137,8 @@ class TextTable(Table):
     def _read(self, size: int) -> None:
         if size > 0 and not self._at_end:
             chunk = self._stream.read(size)
+            if not (self.transcoder.encoding or chunk[-1:].isascii()):
+                chunk += self._stream.read(3)  # the rest of a character that may name the encoding
             self._at_end = not chunk
             try:
                 self._pending += self.transcoder.to_utf8(chunk, self._at_end)
@@ -186,6 +204,18 @@ class TextTable(Table):
                 f" field or {MAX_ROW_BYTES >> 20} MiB in a row. A quote may be left open."
             )
 
+    def _check_quotes(self, records: Records) -> None:
+        if (record := first_swallowing(records, self.dialect)) is not None:
+            first = self._line + int(records.lines[record])
+            last = first + len(records.raw(record).splitlines()) - 1
+            raise ImputeError(
+                f"{self.name}: a quote on line {first:,} is closed on line {last:,}, which makes"
+                " one cell of the rows between them. Remove both quotes."
+            )
+
+    def _is_blank(self, raw: bytes) -> bool:
+        return not raw.strip(b" \t\0\x1a" + self.dialect.delimiter.encode())
+
     def _sort_records(self, records: Records) -> tuple[np.ndarray, dict[int, str]]:
         """Which records are rows, and what kind of line each of the others is."""
         fits = records.widths == self.dialect.width
@@ -195,20 +225,37 @@ class TextTable(Table):
         for line in self._header_lines:
             for header in (line, BOM + line):
                 doubtful |= (lengths == len(header)) & (first_bytes == header[0])
-        others = {}
+        if self._has_station_line:
+            places = [found.start() for found in re.finditer(b"TOA5", records.data)]
+            doubtful |= np.diff(np.searchsorted(places, records.offsets)) > 0
+        others: dict[int, str] = {}
         for record in np.flatnonzero(doubtful).tolist():
             raw = records.raw(record)
-            if raw.removeprefix(BOM) in self._header_lines:
+            if self._has_station_line and is_station_line(raw):
+                self._check_names_below(records, record)
                 others[record] = "repeated header"
+            elif raw.removeprefix(BOM) in self._header_lines:
+                others[record] = "repeated header"
+                # Files that were joined end to end each bring their own titles.
+                n_titles = self._n_titles if raw == self._names_line else 0
+                for title in range(record - n_titles, record):
+                    if others.get(title) == "ragged":
+                        others[title] = "repeated header"
             elif is_comment(raw, fits[record]) and (
                 self.dialect.starts_with_a_number or not fits[record]
             ):
                 others[record] = "comment"
             elif not fits[record]:
-                is_blank = not raw.strip(b" \t\0\x1a" + self.dialect.delimiter.encode())
-                others[record] = "blank" if is_blank else "ragged"
+                others[record] = "blank" if self._is_blank(raw) else "ragged"
         fits[list(others)] = False
         return fits, others
+
+    def _check_names_below(self, records: Records, station: int) -> None:
+        if station + 1 < len(records) and records.fields(station + 1) != self.dialect.header:
+            raise ImputeError(
+                f"{self.name}, line {self._line + records.lines[station]:,}: a second table starts"
+                " here, with other columns. Keep the two in separate files."
+            )
 
     def _settle(self, records: Records, is_row: np.ndarray, others: dict[int, str]) -> int:
         """How many records can go out now: what may prove to be a footer waits for the end."""

@@ -85,6 +85,9 @@ class TextBatch:
             self.line_end,
         )
 
+    def ends_in_mid_line(self) -> bool:
+        return bool(self.n_rows and self.ends[-1, -1] == len(self.data))
+
     def rows_only(self) -> "TextBatch":
         """The batch without its blank, comment and footer lines, each row with a line end."""
         gap_starts = np.concatenate([[0], self.ends[:, -1]])

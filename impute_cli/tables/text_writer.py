@@ -46,7 +46,7 @@ class TextWriter(Writer):
                 self._looks[column] = _look_of(self._table.head, column)
             starts.append(batch.starts[fill.rows, column])
             ends.append(batch.ends[fill.rows, column])
-            texts.append(self._looks[column].apply(fill.values, self._delimiter))
+            texts.append(self._looks[column].apply(fill.values, self._delimiter).fill_null(""))
         if patch.added:
             starts.append(batch.ends[:, -1])
             ends.append(batch.ends[:, -1])

@@ -1,6 +1,6 @@
 """The figures of one repeat. A figure that does not apply is NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from impute_cli.jobs.evaluation.fills import Fills
 Figures = dict[str, float]
 GAP_LENGTHS = {"1": 1, "2-4": 4, "5-12": 12, "13-48": 48, "49+": np.inf}
 _MOST_CORRELATED = 100
+_N_PARTS = 8
 
 
 @dataclass
@@ -21,6 +22,15 @@ class Trial:
     is_hidden: np.ndarray
     gap_lengths: np.ndarray | None = None  # of the outage that each hidden cell is in
     labels: np.ndarray | None = None  # (rows,) NaN but in the rows whose label is held out
+
+    def parts(self) -> "list[Trial]":
+        """The hidden cells in stretches of rows, which err independently of each other."""
+        rows, parts = np.flatnonzero(self.is_hidden.any(axis=1)), []
+        for own in np.array_split(rows, min(_N_PARTS, len(rows))):
+            is_hidden = np.zeros_like(self.is_hidden)
+            is_hidden[own] = self.is_hidden[own]
+            parts.append(replace(self, is_hidden=is_hidden, gap_lengths=None))
+        return parts
 
 
 @dataclass

@@ -20,7 +20,6 @@ FIGURES = (
     ),
     *("coverage", "width", "r2", "target_mae", "accuracy", "log_loss", "seconds"),
 )
-_STUDENT_95 = {1: 6.31, 2: 2.92, 3: 2.35, 4: 2.13, 5: 2.02}  # one-sided, by degrees of freedom
 _LEAST_GAIN = 0.02  # over the mean, for a column's fills to be worth having
 
 
@@ -59,10 +58,10 @@ def error_of(figures: Mapping[str, Any]) -> float:
     return float(known.get("nrmse", known.get("error_rate", np.nan)))
 
 
-def rank(
+def relative_errors(
     scores: Mapping[str, Sequence[Scores]], baseline: str, share_of_labels: float
-) -> tuple[dict[str, float], bool | None]:
-    """Each model's error over the mean's, best first; and whether the lead is within the noise."""
+) -> dict[str, np.ndarray]:
+    """Each model's error over the mean's, in each repeat."""
 
     def merit(own: Figures, mean: Figures) -> float:
         if "r2" in own or "accuracy" in own or share_of_labels in (0, 1):
@@ -73,20 +72,31 @@ def rank(
         return float((1 - share_of_labels) * numbers + share_of_labels * labels)
 
     reference = scores.get(baseline) or next(iter(scores.values()))
-    merits = {
+    return {
         label: np.array(
             [merit(own.overall, mean.overall) for own, mean in zip(repeats, reference, strict=True)]
         )
         for label, repeats in scores.items()
     }
+
+
+def ranked(merits: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """The mean over the repeats, best first."""
     relative = {label: float(np.nan_to_num(own).mean()) for label, own in merits.items()}
-    relative = dict(sorted(relative.items(), key=lambda item: item[1]))
-    winner, *others = relative
-    if not others or len(reference) < 2:
-        return relative, None
-    leads = np.nan_to_num(merits[others[0]] - merits[winner])
-    noise = _STUDENT_95.get(len(leads) - 1, 1.9) * leads.std(ddof=1) / len(leads) ** 0.5
-    return relative, bool(leads.mean() <= noise)
+    return dict(sorted(relative.items(), key=lambda item: item[1]))
+
+
+def is_within_noise(
+    merits: Mapping[str, np.ndarray], winner: str | None, runner_up: str | None
+) -> bool | None:
+    """By a paired one-sided t test at 95%; None where there is too little to tell."""
+    if not (winner and runner_up) or len(merits[winner]) < 2:
+        return None
+    from scipy.stats import t
+
+    leads = np.nan_to_num(merits[runner_up] - merits[winner])
+    noise = t.ppf(0.95, len(leads) - 1) * leads.std(ddof=1) / len(leads) ** 0.5
+    return bool(leads.mean() <= noise)
 
 
 def unbeaten_columns(results: Sequence[Mapping[str, Any]], baseline: str) -> list[str]:

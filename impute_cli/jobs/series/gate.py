@@ -1,7 +1,6 @@
 """Hold batches, on disk if need be, until each of their outages is known to be short or too long."""
 
 import pickle
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from impute_cli.jobs.binding import Work
 from impute_cli.jobs.series.meter import Doubt, OutageMeter
+from impute_cli.scratch import scratch_file
 
 Placed = tuple[Work, set[int]]  # with the series that may yet get rows
 _CELLS_IN_MEMORY = 1_000_000
@@ -27,7 +27,7 @@ def hold_for_outages(
     items: Iterable[Placed], meter: OutageMeter, is_slow: Callable[[], bool]
 ) -> Iterator[Placed]:
     queue: deque[_Held] = deque()
-    with tempfile.TemporaryFile() as spool:
+    with scratch_file() as spool:
         for work, open_series in items:
             held = _Held(work, open_series, meter.measure(work, open_series))
             in_memory = (other.work.wanted.size for other in queue if isinstance(other.work, Work))

@@ -1,6 +1,7 @@
 """Add the rows that a regular clock skipped, as rows of holes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,8 @@ from impute_cli.errors import ImputeError, UsageError, count
 from impute_cli.jobs.binding import Binding
 from impute_cli.jobs.series.timekeeper import Stamps
 from impute_cli.tables.base import Batch
+
+_CELLS_AT_ONCE = 200_000
 
 
 class RowInserter:
@@ -28,7 +31,9 @@ class RowInserter:
             if c.role == Role.FLAG and c.n_readings == n_rows
         ]
         self._copied = [*key_positions, *everywhere]
-        self._most = max((column.n_readings for column in binding.inputs), default=0)
+        n_readings = max((column.n_readings for column in binding.inputs), default=0)
+        self._most = n_readings // max(spec.n_groups, 1)  # as many as the fit had of a station
+        self._rows_at_once = max(_CELLS_AT_ONCE // len(binding.columns), 1)
         self._last: dict[str, int] = {}
         self._direction = 0
         self.n_inserted = self._n_jumps = 0
@@ -58,10 +63,17 @@ class RowInserter:
             n_missing = (np.rint(steps * self._direction / self._step).astype(np.int64) - 1).clip(0)
             self._n_jumps += int((n_missing > self._most).sum())
             n_missing[n_missing > self._most] = 0
-            yield self._with_rows(batch, stamps, steps, n_missing) if n_missing.any() else batch
+            # A few rows may call for millions of new ones, which go on in pieces.
+            cuts = np.flatnonzero(np.diff(n_missing.cumsum() // self._rows_at_once)) + 1
+            for start, stop in pairwise([0, *cuts.tolist(), batch.n_rows]):
+                piece, batch = batch.split(stop - start) if len(cuts) else (batch, batch)
+                own = slice(start, stop)
+                if n_missing[own].any():
+                    piece = self._with_rows(piece, stamps.take(own), steps[own], n_missing[own])
+                yield piece
 
     def warnings(self) -> list[str]:
-        jumps = f"The clock makes {count(self._n_jumps, 'jump')} longer than the whole fit; no rows were put there."
+        jumps = f"The clock makes {count(self._n_jumps, 'jump')} longer than a station's rows at the fit; no rows were put there."
         return [jumps] if self._n_jumps else []
 
     def _check_order(self, steps: np.ndarray, batch: Batch) -> None:

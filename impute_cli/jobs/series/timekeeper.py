@@ -46,8 +46,8 @@ class Stamps:
         )
         return cls(pl.concat([part.groups for part in parts]), wall, elapsed)
 
-    def reversed(self) -> "Stamps":
-        return Stamps(self.groups.reverse(), self.wall[::-1], self.elapsed[::-1])
+    def take(self, rows: slice) -> "Stamps":
+        return Stamps(self.groups[rows], self.wall[rows], self.elapsed[rows])
 
 
 @dataclass
@@ -140,7 +140,7 @@ def place_all(clock: Clock, step: int, stamps: Stamps) -> Timeline:
     forward = keepers[0].place(stamps)
     if not keepers[0].n_backward:
         return forward
-    backward = keepers[1].place(stamps.reversed()).take(slice(None, None, -1))
+    backward = keepers[1].place(stamps.take(slice(None, None, -1))).take(slice(None, None, -1))
     timeline = forward if keepers[0].n_backward <= keepers[1].n_backward else backward
     if min(keeper.n_backward for keeper in keepers) == 0:
         return timeline

@@ -13,6 +13,7 @@ from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import TimeContext
 from impute_cli.models.mdae.time_signals import Frame
 from impute_cli.models.parts.arrays import to_device
+from impute_cli.models.parts.devices import trains_with_torch
 from impute_cli.models.parts.outages import OutagePattern
 from impute_cli.models.timeline import Rhythm
 
@@ -21,6 +22,7 @@ _ROWS_USED = 0.7  # of those that one set of outages touches
 _DEAD_CHANNELS = 0.015
 
 
+@trains_with_torch
 def train_on_series(
     task: Task,
     layout: Layout,

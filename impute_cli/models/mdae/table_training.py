@@ -10,8 +10,10 @@ from impute_cli.models.mdae.heads import read_out
 from impute_cli.models.mdae.learning import Batch, Trainer
 from impute_cli.models.mdae.settings import MdaeSettings
 from impute_cli.models.parts.arrays import to_device
+from impute_cli.models.parts.devices import trains_with_torch
 
 
+@trains_with_torch
 def train_on_table(
     task: Task, layout: Layout, settings: MdaeSettings, weights: Weights, is_resumed: bool
 ) -> Weights:

@@ -1,24 +1,99 @@
 """Where torch runs."""
 
+import functools
 import gc
+import re
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
+from typing import Concatenate, ParamSpec, TypeVar
 
 from impute_cli.errors import ImputeError
+from impute_cli.models.contract import Task
+from impute_cli.threads import Borrowed
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # Multiply-adds of a whole training run below which starting CUDA costs more than it saves.
 _WORTH_A_GPU = 1e11
 
 
 def require_cuda() -> None:
+    if fault := _cuda_fault():
+        raise ImputeError(f"--device cuda: {fault}. Use --device cpu or auto.")
+
+
+def _cuda_fault() -> str | None:
+    """torch calls a card available though it is full, or too old or new for its build."""
     import torch
 
-    if not torch.cuda.is_available():
-        cause = "no GPU is visible" if torch.version.cuda else "this torch is a CPU build"
-        raise ImputeError(f"--device cuda: {cause}. Use --device cpu or auto.")
+    with warnings.catch_warnings(action="ignore"):
+        if not torch.cuda.is_available():
+            return "no GPU is visible" if torch.version.cuda else "this torch is a CPU build"
+        try:
+            probe = torch.ones(8, 8, device="cuda")
+            (probe @ probe).sum().item()
+        except Exception as error:
+            return _first_sentence(error)
+    return None
+
+
+def _first_sentence(error: Exception) -> str:
+    return re.split(r"\n|\. ", str(error).strip())[0].removesuffix(".")
+
+
+def is_cuda_failure(error: Exception) -> bool:
+    return isinstance(error, RuntimeError) and bool(re.search("CUDA|CUBLAS", str(error)))
+
+
+def cuda_failed(error: Exception) -> ImputeError:
+    return ImputeError(f"--device cuda: {_first_sentence(error)}. Use --device cpu or auto.")
+
+
+def trains_with_torch(
+    train: "Callable[Concatenate[Task, Arguments], Result]",
+) -> "Callable[Concatenate[Task, Arguments], Result]":
+    """Whatever state the caller keeps torch in; and on the CPU, if `auto` chose a card that fails."""
+
+    @functools.wraps(train)
+    def guarded(task: "Task", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        import torch
+
+        with (
+            _plain_torch(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
+        ):
+            try:
+                return train(task, *args, **kwargs)
+            except RuntimeError as error:
+                if not is_cuda_failure(error):
+                    raise
+                if task.run.device == "cuda":
+                    raise cuda_failed(error) from None
+            return train(replace(task, run=replace(task.run, device="cpu")), *args, **kwargs)
+
+    return guarded
+
+
+@Borrowed
+@contextmanager
+def _plain_torch() -> Iterator[None]:
+    import torch
+
+    dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_num_threads(threads)
 
 
 def applying_device(asked: str) -> str:
@@ -27,10 +102,8 @@ def applying_device(asked: str) -> str:
 
 
 def training_device(asked: str, n_multiply_adds: float) -> str:
-    import torch
-
     if asked == "auto":
-        asked = "cuda" if n_multiply_adds > _WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+        asked = "cuda" if n_multiply_adds > _WORTH_A_GPU and not _cuda_fault() else "cpu"
     return "cpu:0" if asked == "cpu" else asked
 
 
