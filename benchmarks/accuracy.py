@@ -8,7 +8,7 @@ import polars as pl
 from common import THIRTEEN, arguments, at_random, errors, filled_by, heading, hide, load, row
 from sklearn import datasets
 
-from impute_cli.jobs.evaluation.patterns import choose_hidden
+from impute_cli.evaluation.masks import choose_hidden
 
 OURS = {
     "mdae": "impute-cli impute {in} -o {out}",

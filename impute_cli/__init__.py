@@ -6,7 +6,7 @@ from impute_cli.errors import ImputeError, UsageError
 from impute_cli.version import VERSION
 
 if TYPE_CHECKING:
-    from impute_cli.jobs.outcome import Outcome
+    from impute_cli.engine.outcome import Outcome
     from impute_cli.options import Options
     from impute_cli.python.fitted import Fitted, ImputeWarning, fit, load
     from impute_cli.python.imputer import Imputer
@@ -23,7 +23,7 @@ __all__ = [
     "load",
 ]
 __version__ = VERSION
-_HOMES = {"Imputer": "python.imputer", "Options": "options", "Outcome": "jobs.outcome"}
+_HOMES = {"Imputer": "python.imputer", "Options": "options", "Outcome": "engine.outcome"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,16 +11,15 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from impute_cli.columns.clock import Clock
 from impute_cli.columns.column import Column, Schema
-from impute_cli.columns.matrix import n_codes
+from impute_cli.columns.matrix import Wild, n_codes
 from impute_cli.errors import ImputeError, UsageError
+from impute_cli.layout.series import SeriesSpec
 from impute_cli.models.applying import best_guess, lone_row
-from impute_cli.models.calibration import Calibration
-from impute_cli.models.contract import Layout, Model, Weights, under_prefix
+from impute_cli.models.contract import Model, Shape, Weights, under_prefix
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import MODELS, model_class
-from impute_cli.models.timeline import Rhythm
+from impute_cli.models.uncertainty.calibration import Calibration
 
 FORMAT = 1
 _KEY = "impute-cli"
@@ -32,16 +31,6 @@ class HeldOutError(msgspec.Struct, frozen=True):
     error: float
     baseline: float
     n_cells: int
-
-
-class SeriesSpec(msgspec.Struct, frozen=True):
-    clock: Clock
-    by: tuple[str, ...]
-    n_groups: int
-    rhythm: Rhythm
-    lookahead: int  # milliseconds
-    longest_scored: int  # rows in the longest outage that the held-out error covers
-    spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -58,6 +47,11 @@ class Manifest(msgspec.Struct, frozen=True):
     predictor: dict[str, Any] | None = None  # its settings
     digests: tuple[str, ...] = ()  # of each fitted table's first rows, to know it again
 
+    @property
+    def wild(self) -> Wild:
+        """In a series a lone far reading may be the first of a new level."""
+        return "absurd" if self.series else "lone"
+
 
 class _Envelope(msgspec.Struct):
     format: int
@@ -65,10 +59,10 @@ class _Envelope(msgspec.Struct):
     manifest: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def layout_of(columns: Iterable[Column]) -> Layout:
+def shape_of(columns: Iterable[Column]) -> Shape:
     columns = list(columns)
     labelled = [column for column in columns if not column.numbers]
-    return Layout(len(columns) - len(labelled), tuple(map(n_codes, labelled)))
+    return Shape(len(columns) - len(labelled), tuple(map(n_codes, labelled)))
 
 
 @dataclass(frozen=True)
@@ -93,9 +87,9 @@ class Bundle:
         kind = model_class(manifest.model, bool(manifest.series))
         settings = msgspec.convert(manifest.settings, kind.Settings)
         model = kind(
-            layout_of(manifest.schema.inputs),
+            shape_of(manifest.schema.inputs),
             settings,
-            manifest.series.rhythm if manifest.series else None,
+            manifest.series.frequency if manifest.series else None,
         )
         model.load(weights, device)
         self._loaded[device] = model

@@ -51,7 +51,6 @@ class ReadOptions:
     skip_lines: int = 0
     keep_ragged: bool = False
     decimal: Mark | None = None
-    expected_names: tuple[str, ...] = ()  # a line that holds these is the header
     batch_bytes: int | None = None
 
 

@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from impute_cli.engine.outcome import Outcome
+from impute_cli.engine.output import open_output
 from impute_cli.jobs.fit import fit
 from impute_cli.jobs.impute import impute
-from impute_cli.jobs.outcome import Outcome
-from impute_cli.jobs.output import open_output
 from impute_cli.options import Options
 from impute_cli.tables.source import FileSource
 

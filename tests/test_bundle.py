@@ -11,8 +11,8 @@ import pytest
 from support import SAMPLES, cli, filled, fitted, related, with_holes
 
 from impute_cli.bundle import load_bundle
+from impute_cli.engine import sampling as sample
 from impute_cli.errors import ImputeError
-from impute_cli.jobs import sample
 from impute_cli.options import Options
 from impute_cli.tables.source import FileSource
 

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 from support import SAMPLES, cli, hourly, imported_by, related, rmse, with_holes, without
 
+from impute_cli.evaluation.masks import choose_hidden
+from impute_cli.evaluation.plan import Plan
 from impute_cli.jobs.evaluate import evaluate
-from impute_cli.jobs.evaluation.patterns import choose_hidden
-from impute_cli.jobs.evaluation.plan import Plan
 from impute_cli.jobs.impute import impute
 from impute_cli.models.softimpute import SoftImpute
 from impute_cli.options import Options
@@ -87,7 +87,8 @@ def test_a_hidden_cell_cannot_change_a_fill(table, models):
     assert np.array_equal(first.trial.is_hidden, second.trial.is_hidden)
     assert first.figures["results"][0]["nrmse"] != second.figures["results"][0]["nrmse"]
     for label, fills in first.fills.items():
-        assert np.array_equal(fills.written, second.fills[label].written)
+        assert np.array_equal(fills.written, second.fills[label].written, equal_nan=True)
+        assert not np.isnan(fills.written[first.trial.is_hidden]).any()
 
 
 def test_patterns_hide_what_they_say():

@@ -259,7 +259,7 @@ def test_resume_does_again_an_input_that_grew_during_the_run(homes_bundle, monke
 @pytest.fixture
 def spread(homes_bundle, cluster, monkeypatch):
     make_files(2)
-    monkeypatch.setattr("impute_cli.jobs.cluster._PATIENCE_SECONDS", 3)
+    monkeypatch.setattr("impute_cli.workers.cluster._PATIENCE_SECONDS", 3)
     bundle, how = load_bundle(str(homes_bundle)), many.Spread(scheduler=cluster.scheduler.address)
     return lambda: many.impute_many(["raw"], "clean", None, bundle, Options(), how)
 

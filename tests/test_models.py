@@ -9,13 +9,13 @@ import pytest
 import torch
 from support import filled, fitted, hourly, imported_by, related, rmse, with_holes, without
 
+from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.applying import best_guess, reconstruct_all
-from impute_cli.models.contract import Layout, Run, Task
-from impute_cli.models.parts import trees
-from impute_cli.models.parts.blend import earned_trust
-from impute_cli.models.parts.training import MaskedLoss
+from impute_cli.models.contract import Run, Shape, Task
+from impute_cli.models.nn.training import MaskedLoss
 from impute_cli.models.registry import MODELS, model_class
-from impute_cli.models.timeline import Rhythm, Timeline
+from impute_cli.models.stacker import earned_trust
+from impute_cli.models.stats import trees
 
 FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
     (n, True) for n in MODELS if MODELS[n].series
@@ -45,10 +45,10 @@ def bundle_of(name, is_series):
     return fitted(problem(is_series)[1], name, effort="fast")
 
 
-def task_of(layout, n_rows, is_series, **run):
+def task_of(shape, n_rows, is_series, **run):
     rng = np.random.default_rng(0)
-    codes = [rng.integers(n, size=n_rows) for n in layout.n_labels]
-    values = np.column_stack([rng.normal(size=(n_rows, layout.n_numbers)), *codes]).astype(
+    codes = [rng.integers(n, size=n_rows) for n in shape.n_labels]
+    values = np.column_stack([rng.normal(size=(n_rows, shape.n_numbers)), *codes]).astype(
         np.float32
     )
     values[1:][rng.random(values[1:].shape) < 0.2] = np.nan
@@ -57,13 +57,13 @@ def task_of(layout, n_rows, is_series, **run):
     return Task(values, np.full_like(values, np.nan), Run("fast", **run), timeline)
 
 
-def new_model(name, is_series, layout):
+def new_model(name, is_series, shape):
     kind = model_class(name, is_series)
     settings = {"steps": 5} if "steps" in kind.Settings.__struct_fields__ else {}
     return kind(
-        layout,
+        shape,
         kind.Settings(**settings),
-        Rhythm(3_600_000, 200 * 3_600_000, (86_400_000, 604_800_000), True),
+        Frequency(3_600_000, 200 * 3_600_000, (86_400_000, 604_800_000), True),
     )
 
 
@@ -115,7 +115,7 @@ def test_batches_do_not_change_its_fills_or_draws(name, is_series):
 @pytest.mark.parametrize("name", [name for name, is_series in FORMS if not is_series])
 def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
     model = bundle_of(name, False).model()
-    values = task_of(model.layout, 900, False).values
+    values = task_of(model.shape, 900, False).values
     order = np.random.default_rng(0).permutation(900)
     z = reconstruct_all(model, values)
     assert np.array_equal(reconstruct_all(model, values[order]), z[order])
@@ -124,29 +124,29 @@ def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
 
 @every_form
 @pytest.mark.parametrize(
-    ("layout", "n_rows"),
+    ("shape", "n_rows"),
     [
-        (Layout(1), 30),
-        (Layout(0, (2, 3)), 30),
-        (Layout(0, (2,)), 30),
-        (Layout(2, (2,)), 2),
-        (Layout(90, (40,)), 12),
+        (Shape(1), 30),
+        (Shape(0, (2, 3)), 30),
+        (Shape(0, (2,)), 30),
+        (Shape(2, (2,)), 2),
+        (Shape(90, (40,)), 12),
     ],
 )
-def test_it_takes_any_shape_of_table(name, is_series, layout, n_rows):
-    model, task = new_model(name, is_series, layout), task_of(layout, n_rows, is_series)
+def test_it_takes_any_shape_of_table(name, is_series, shape, n_rows):
+    model, task = new_model(name, is_series, shape), task_of(shape, n_rows, is_series)
     model.fit(task)
     z = reconstruct_all(model, model.inputs(task.values, task.timeline, np.arange(n_rows)))
-    assert z.shape == (n_rows, layout.width) and z.dtype == np.float32 and np.isfinite(z).all()
-    assert all(np.allclose(z[:, span].sum(axis=1), 1, atol=1e-3) for span in layout.label_spans)
+    assert z.shape == (n_rows, shape.width) and z.dtype == np.float32 and np.isfinite(z).all()
+    assert all(np.allclose(z[:, span].sum(axis=1), 1, atol=1e-3) for span in shape.label_spans)
 
 
 @pytest.mark.parametrize(("name", "is_series"), NETWORKS)
 def test_a_training_step_never_reads_from_the_device(name, is_series):
     """Meta tensors have no values, so any read fails, as does any tensor left on the CPU."""
-    layout = Layout(3, (2, 4))
-    model = new_model(name, is_series, layout)
-    model.fit(task_of(layout, 300, is_series, device="meta"))
+    shape = Shape(3, (2, 4))
+    model = new_model(name, is_series, shape)
+    model.fit(task_of(shape, 300, is_series, device="meta"))
     assert model.weights
 
 
@@ -163,7 +163,7 @@ def test_a_training_step_never_reads_from_the_device(name, is_series):
 def test_torch_and_numpy_apply_a_bundle_alike(name, is_series, device):
     bundle = bundle_of(name, is_series)
     models = bundle.model(), bundle.model(device)
-    task = task_of(models[0].layout, 200, is_series)
+    task = task_of(models[0].shape, 200, is_series)
     inputs = models[0].inputs(task.values, task.timeline, np.arange(200))
     assert np.allclose(*(reconstruct_all(model, inputs) for model in models), atol=2e-3)
 
@@ -189,7 +189,7 @@ def test_the_gaussian_recovers_its_covariance_from_holes():
     rng = np.random.default_rng(0)
     values = rng.multivariate_normal(np.zeros(3), covariance, 8_000).astype(np.float32)
     values[rng.random(values.shape) < 0.35] = np.nan
-    model = new_model("gaussian", False, Layout(3))
+    model = new_model("gaussian", False, Shape(3))
     model.fit(Task(values, np.full_like(values, np.nan), Run()))
     assert np.allclose(
         best_guess(model, np.float32([[1, np.nan, np.nan]])), covariance[0], atol=0.05
@@ -254,16 +254,16 @@ def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
 
 
 def test_the_loss_has_the_gradient_of_cross_entropy_over_many_label_columns():
-    layout = Layout(1, (2, 5, 3) * 30)
-    x = torch.tensor(np.nan_to_num(task_of(layout, 20, False).values))
+    shape = Shape(1, (2, 5, 3) * 30)
+    x = torch.tensor(np.nan_to_num(task_of(shape, 20, False).values))
     generator = torch.Generator().manual_seed(0)
     weight = torch.rand(x.shape, generator=generator)
-    z = torch.randn(20, layout.width, generator=generator, requires_grad=True)
+    z = torch.randn(20, shape.width, generator=generator, requires_grad=True)
     plain = ((z[:, 0] - x[:, 0]) ** 2 * weight[:, 0]).mean()
-    for j, span in enumerate(layout.label_spans, 1):
+    for j, span in enumerate(shape.label_spans, 1):
         each = torch.nn.functional.cross_entropy(z[:, span], x[:, j].long(), reduction="none")
         plain = plain + 0.7 * (each * weight[:, j]).mean()
-    ours = MaskedLoss(layout, 0.7, "cpu")(z[:, :1], z[:, 1:], x, weight)
+    ours = MaskedLoss(shape, 0.7, "cpu")(z[:, :1], z[:, 1:], x, weight)
     assert torch.allclose(*(torch.autograd.grad(loss, z)[0] for loss in (ours, plain)), atol=1e-6)
 
 

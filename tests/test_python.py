@@ -17,7 +17,7 @@ from support import SAMPLES, cli, hourly, related, with_holes, without
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import impute_cli
-from impute_cli.models.parts import devices
+from impute_cli.models.nn import devices
 from impute_cli.models.registry import MODELS, model_class
 
 HOLES = with_holes(related(200))
@@ -211,7 +211,7 @@ def test_a_card_that_fills_up_in_training_is_left_or_named(a_card, monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB.")
         return Dice(run, purpose, device)
 
-    from impute_cli.models.parts.training import Dice
+    from impute_cli.models.nn.training import Dice
 
     monkeypatch.setattr(devices, "_cuda_fault", lambda: None)
     monkeypatch.setattr("impute_cli.models.mdae.learning.Dice", dice)

@@ -12,9 +12,10 @@ import polars as pl
 import pytest
 from support import PROGRAM, cli, filled, fitted, hourly, related, rmse, with_holes, without
 
+from impute_cli import scratch
+from impute_cli.columns.codec import Codec
 from impute_cli.errors import ImputeError
-from impute_cli.jobs.binding import Binding
-from impute_cli.jobs.series import gate, insertion
+from impute_cli.layout import insertion
 
 TRUTH = hourly()
 HOLES = without(
@@ -294,7 +295,7 @@ def test_missing_rows_are_inserted_only_when_asked():
 
 @pytest.mark.parametrize("max_gap", [None, 700])
 def test_a_long_stream_does_not_depend_on_where_batches_are_cut(max_gap, monkeypatch):
-    monkeypatch.setattr(gate, "_CELLS_IN_MEMORY", 500)  # so that rows wait on disk
+    monkeypatch.setattr(scratch, "_CELLS_IN_MEMORY", 500)  # so that rows wait on disk
     truth = stations(4_000).sort("time", maintain_order=True)
     is_silent = (truth["site"] == "south") & pl.Series(np.arange(8_000) // 3_000 == 1)
     holes = without(with_holes(truth, 0.05, columns=["temp", "rh"]), rh=range(1_000, 2_600)).filter(
@@ -313,7 +314,9 @@ def test_rows_on_a_slow_pipe_come_out_once_they_are_settled(is_dead):
     with open("m.impute", "wb") as file:
         bundle_of().write(file)
     holes = without(hourly(1_200), temp=[50, 1_150], rh=range(100, 1_200) if is_dead else [])
-    n_settled = 1_150 - (bundle_of().manifest.series.lookahead // 3_600_000 if is_dead else 0)
+    n_settled = 1_150 - (
+        bundle_of().manifest.series.frequency.lookahead // 3_600_000 if is_dead else 0
+    )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*PROGRAM, "impute", "-b", "m.impute"], **pipes) as process:
         process.stdin.write(holes.write_csv().encode())
@@ -355,8 +358,8 @@ def test_one_day_in_1970_does_not_get_a_device_fifty_years_of_rows():
 def test_inserted_rows_go_on_in_pieces_of_bounded_size(monkeypatch):
     sparse = TRUTH.filter(np.arange(len(TRUTH)) % 100 < 3)
     expected = filled(sparse, bundle_of("interpolate"), insert_rows=True)
-    sizes, read = [], Binding.read
+    sizes, read = [], Codec.encode
     monkeypatch.setattr(insertion, "_CELLS_AT_ONCE", 300)
-    monkeypatch.setattr(Binding, "read", lambda *a: sizes.append(a[1].n_rows) or read(*a))
+    monkeypatch.setattr(Codec, "encode", lambda *a: sizes.append(a[1].n_rows) or read(*a))
     assert filled(sparse, bundle_of("interpolate"), insert_rows=True).data == expected.data
     assert expected.outcome.inserted_rows == 7 * 97 and max(sizes) <= 200

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, get_args
 import typer
 
 from impute_cli.cli.terminal import safe
-from impute_cli.formats import FORMAT_NAMES
 from impute_cli.models.registry import MODELS
+from impute_cli.tables.formats import FORMAT_NAMES
 
 PATHS_WANTED = 1  # the status that tells a script to complete paths itself
 

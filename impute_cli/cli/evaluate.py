@@ -76,9 +76,9 @@ def command(
     terminal.require_input(file)
     from impute_cli.bundle import load_bundle
     from impute_cli.cli import scoreboard
+    from impute_cli.evaluation.plan import BUNDLE, Plan
+    from impute_cli.evaluation.ranking import error_of
     from impute_cli.jobs.evaluate import evaluate
-    from impute_cli.jobs.evaluation.plan import BUNDLE, Plan
-    from impute_cli.jobs.evaluation.verdict import error_of
     from impute_cli.report.page import open_report, report_on_models
     from impute_cli.tables.source import FileSource
 

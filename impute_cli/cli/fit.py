@@ -38,10 +38,10 @@ def command(
     terminal.require_input(paths[0])
     from impute_cli.atomic import write_whole
     from impute_cli.cli import summary
-    from impute_cli.formats import refuse_replacing_data
+    from impute_cli.engine.output import refuse_overwriting
     from impute_cli.jobs.fit import fit
-    from impute_cli.jobs.output import refuse_overwriting
     from impute_cli.tables.folders import find_tables
+    from impute_cli.tables.formats import refuse_replacing_data
 
     refuse_overwriting(output, paths, "being read")
     refuse_replacing_data(output, "a bundle", "impute")

@@ -11,8 +11,8 @@ from typer import Option
 
 from impute_cli.cli import terminal
 from impute_cli.errors import UsageError
-from impute_cli.formats import FORMAT_NAMES
 from impute_cli.options import Device, Effort, Options, TaskKind
+from impute_cli.tables.formats import FORMAT_NAMES
 
 Names = list[str] | None
 

@@ -12,7 +12,7 @@ from impute_cli.options import Options
 
 if TYPE_CHECKING:
     from impute_cli.bundle import Bundle
-    from impute_cli.jobs.outcome import Outcome
+    from impute_cli.engine.outcome import Outcome
     from impute_cli.models.contract import Progress
 
 HOLES_LEFT = 3
@@ -82,7 +82,7 @@ def command(
     terminal.require_input(paths[0])
     from impute_cli.bundle import load_bundle
     from impute_cli.cli import summary
-    from impute_cli.jobs.output import refuse_overwriting
+    from impute_cli.engine.output import refuse_overwriting
 
     bundle = load_bundle(bundle_path) if bundle_path else None
     is_many = (
@@ -155,8 +155,8 @@ def _one_file(
     precious: list[str],
     progress: "Progress",
 ) -> "Outcome":
+    from impute_cli.engine.output import open_output
     from impute_cli.jobs.impute import impute
-    from impute_cli.jobs.output import open_output
     from impute_cli.tables.source import FileSource
 
     with ExitStack() as stack:

@@ -141,7 +141,7 @@ def _dialect_words(dialect: dict[str, Any]) -> list[str]:
 def _show_map(out: "Console", columns: list[dict[str, Any]]) -> None:
     import numpy as np
 
-    from impute_cli.jobs.inspect import binned
+    from impute_cli.engine.hole_map import binned
 
     shades = _ASCII_SHADES if out.options.ascii_only else _SHADES
     names = [terminal.plain(column["name"]) for column in columns]

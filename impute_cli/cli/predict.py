@@ -35,7 +35,7 @@ def command(
     terminal.require_input(file)
     from impute_cli.bundle import load_bundle
     from impute_cli.cli import summary
-    from impute_cli.jobs.output import open_output, refuse_overwriting
+    from impute_cli.engine.output import open_output, refuse_overwriting
     from impute_cli.jobs.predict import predict
     from impute_cli.tables.source import FileSource
 

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from impute_cli.cli import terminal
-from impute_cli.jobs.evaluation.tables import (
+from impute_cli.evaluation.wording import (
     Grid,
     column_grid,
     gap_grid,

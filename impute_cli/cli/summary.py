@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from impute_cli.cli import terminal
+from impute_cli.engine.outcome import ColumnOutcome, Outcome
 from impute_cli.errors import count, figure
-from impute_cli.jobs.outcome import ColumnOutcome, Outcome
 
 if TYPE_CHECKING:
     from impute_cli.jobs.many import FileResult

@@ -1,1 +1,1 @@
-"""What each column is, what marks a hole, scaling, and turning a fill back into a value."""
+"""What each column is, what marks a hole, and the codec between cells and numbers."""

@@ -95,12 +95,16 @@ class Column(Struct, frozen=True, omit_defaults=True):
 class Schema(Struct, frozen=True):
     columns: tuple[Column, ...]
     markers: tuple[float, ...] = ()  # found to mark holes in at least one column
-    delimiter: str | None = None
+    delimiter: str | None = None  # of the fitted file, if it was text
 
     @property
     def inputs(self) -> list[Column]:
         """The columns of a model's matrix, in its order: numbers, then labels."""
         return sorted((c for c in self.columns if c.is_input), key=lambda c: c.numbers is None)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [column.name for column in self.inputs]
 
     @property
     def target(self) -> Column | None:

@@ -1,7 +1,7 @@
 """Readings to a model's standardized matrix, and a model's numbers back to values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from impute_cli.columns.number_text import round_to
 from impute_cli.columns.reading import Reading, is_absurd, ranges_outside
 from impute_cli.columns.scaling import WILD_RANGES
 
+Wild = Literal["all", "lone", "absurd"]  # which of the far readings count as unknown
 
-@dataclass
-class Matrix:
+
+class Matrix(NamedTuple):
     values: np.ndarray  # (rows, inputs) float32: standardized numbers, then codes; NaN if unknown
     is_hole: np.ndarray  # (rows, inputs)
     is_wild: np.ndarray  # (rows, inputs) readings that count as unknown
@@ -31,9 +32,8 @@ def standardize(values: np.ndarray, numbers: Numbers) -> np.ndarray:
 
 
 def to_matrix(
-    columns: Sequence[Column], readings: Sequence[Reading], n_rows: int, wild: str
+    columns: Sequence[Column], readings: Sequence[Reading], n_rows: int, wild: Wild
 ) -> Matrix:
-    """`wild` says which far readings count as unknown: "all", the "lone" or the "absurd"."""
     values = np.empty((len(columns), n_rows), np.float32)
     is_hole, is_wild = np.zeros((2, *values.shape), bool)
     n_outside, n_far = np.zeros((2, n_rows), np.int32)

@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.number_text import digits_pattern
 from impute_cli.errors import ImputeError, quote
+from impute_cli.tables.base import Table
 
 Mark = Literal[".", ","]
 
@@ -76,17 +76,22 @@ def gather_evidence(cells: pl.Series) -> Evidence:
 
 
 def find_styles(
-    evidence: Sequence[Evidence],
-    delimiter: str | None,
+    table: Table,
     stated: str | None,
-    known: Sequence[NumberStyle | None],
-) -> list[NumberStyle | None]:
-    """Each column's style, or None where it is ambiguous. `known` is what the fit saw."""
+    fitted: Sequence[NumberStyle | None] | None = None,
+    is_number: Container[int] = (),
+) -> list[NumberStyle]:
+    """Each column's style by the table's head; where that shows nothing, the one that was `fitted`.
+
+    With a fit, only its columns of numbers can be ambiguous.
+    """
+    delimiter, positions = table.delimiter, range(len(table.names))
+    evidence = [gather_evidence(table.head.cells(position)) for position in positions]
     votes = Counter(column.decimal for column in evidence if column.decimal)
     usual = votes.most_common(1)[0][0] if votes else None
-    styles: list[NumberStyle | None] = []
-    for column, before in zip(evidence, known, strict=True):
-        own = column.decimal
+    styles = []
+    for position, column in enumerate(evidence):
+        own, before = column.decimal, fitted[position] if fitted else None
         if own == "," and delimiter == "," and usual == ".":
             own = usual  # a list such as "1,3" among numbers with points
         if before and own in (None, before.decimal) and stated in (None, before.decimal):
@@ -99,19 +104,22 @@ def find_styles(
                 continue
         mark = cast(Mark | None, stated) or own or usual or _likeliest_mark(column, delimiter)
         group = next((separator for separator in column.separators if separator != mark), "")
-        styles.append(mark and replace(column.dress, decimal=mark, group=group))
+        if not mark and (fitted is None or position in is_number):
+            raise _ambiguity(table, position)
+        styles.append(replace(column.dress, decimal=mark, group=group) if mark else NumberStyle())
     return styles
 
 
-def ambiguity(table_name: str, name: str, cells: pl.Series, places: np.ndarray) -> ImputeError:
+def _ambiguity(table: Table, position: int) -> ImputeError:
+    name, cells, places = table.names[position], table.head.cells(position), table.head.places()
     row = int(cells.str.contains("[0-9][.,][0-9]{3}").fill_null(False).arg_true()[0])
     return ImputeError(
-        f"{table_name}, line {places[row]:,}: {quote(cells[row].strip())} in column {name!r} could have"
+        f"{table.name}, line {places[row]:,}: {quote(cells[row].strip())} in column {name!r} could have"
         " decimals or thousands. Name the decimal mark with --decimal , or --decimal ."
     )
 
 
-def _likeliest_mark(column: Evidence, delimiter: str | None) -> Mark | None:
+def _likeliest_mark(column: Evidence, delimiter: str) -> Mark | None:
     digits = column.open_digits
     if digits is None or delimiter == ",":
         return "."

@@ -11,6 +11,7 @@ import polars as pl
 
 from impute_cli.columns.column import NumberStyle, Role
 from impute_cli.columns.number_text import parse, to_plain
+from impute_cli.tables.base import Table
 
 _N_WRITTEN = 4_000
 USUAL_HOLES = re.compile(
@@ -54,9 +55,9 @@ def has_decimal_commas(cells: pl.Series, style: NumberStyle) -> bool:
     return style.decimal == "," and as_text(cells).str.contains("[0-9],[0-9]").any()
 
 
-def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str | None = None) -> np.ndarray:
+def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str = "") -> np.ndarray:
     if cells.dtype == pl.String:
-        return parse(cells, style, takes_either_mark=delimiter not in (None, ","))
+        return parse(cells, style, takes_either_mark=delimiter not in ("", ","))
     if not cells.dtype.is_numeric():
         return np.full(len(cells), np.nan)
     if cells.dtype == pl.Float32:  # 0.1 as it was meant, not 0.10000000149
@@ -66,10 +67,14 @@ def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str | None = Non
     return values
 
 
-def profile_of(
-    name: str, cells: pl.Series, quoted: np.ndarray, style: NumberStyle, delimiter: str | None
-) -> Profile:
-    text, numbers = as_text(cells), as_numbers(cells, style, delimiter)
+def profile_of(table: Table, position: int, style: NumberStyle) -> Profile:
+    """Of the table's head."""
+    name, cells, quoted = (
+        table.names[position],
+        table.head.cells(position),
+        table.head.quoted(position),
+    )
+    text, numbers = as_text(cells), as_numbers(cells, style, table.delimiter)
     is_typed = cells.dtype != pl.String
     # Distinct numbers, so that a column of mostly zeros or markers still shows its decimals.
     written = text.filter(~np.isnan(numbers)).unique(maintain_order=True)

@@ -24,6 +24,21 @@ class Reading:
     markers: Counter[str] = field(default_factory=Counter)  # the holes that were not empty
     odd: Counter[str] = field(default_factory=Counter)  # strays among numbers, unseen labels
 
+    @classmethod
+    def join(cls, parts: Sequence["Reading"]) -> "Reading":
+        values, is_hole, markers, odd = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(
+            np.concatenate(values),
+            np.concatenate(is_hole),
+            sum(markers, Counter()),
+            sum(odd, Counter()),
+        )
+
+    def take(self, rows: slice) -> "Reading":
+        """What has been counted goes with the first rows."""
+        counted = () if rows.start else (self.markers, self.odd)
+        return Reading(self.values[rows], self.is_hole[rows], *counted)
+
 
 class ColumnReader:
     def __init__(self, column: Column, file_markers: Sequence[float]) -> None:

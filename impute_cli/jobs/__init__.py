@@ -1,1 +1,1 @@
-"""fit, impute, predict, evaluate and inspect as plain functions."""
+"""The commands as plain functions."""

@@ -1,173 +1,26 @@
-"""Fit a bundle: survey a sample, train on most of its cells, and score the rest."""
+"""Fit a bundle on some tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-import msgspec
-import numpy as np
-
-from impute_cli.bundle import Bundle, HeldOutError, Manifest
-from impute_cli.columns.column import Role, Schema
-from impute_cli.errors import ImputeError, UsageError, listing
-from impute_cli.jobs.held_out import held_out_task, score_held_out, score_labels
-from impute_cli.jobs.outcome import Outcome, summarize
-from impute_cli.jobs.prepare import Prepared, prepare, read_profile, stated_markers
-from impute_cli.jobs.sample import draw_sample
-from impute_cli.jobs.series.candidates import has_clock
-from impute_cli.jobs.tally import Tally
-from impute_cli.models.calibration import Calibration, calibrate
-from impute_cli.models.contract import Model, Progress, Run, Task, Weights, no_progress, with_prefix
-from impute_cli.models.parts.devices import require_cuda
-from impute_cli.models.parts.outages import longest_run
-from impute_cli.models.predictor import Predictor, PredictorSettings
-from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
-from impute_cli.models.settings import parse_settings, settings_kinds
+from impute_cli.bundle import Bundle
+from impute_cli.engine.outcome import Outcome, summarize
+from impute_cli.engine.prepare import stated_markers
+from impute_cli.engine.tally import Tallies
+from impute_cli.engine.train import read_for_training, train
+from impute_cli.models.contract import Progress, no_progress
 from impute_cli.options import Options
 from impute_cli.tables.source import Source
-from impute_cli.threads import n_threads, one_blas_thread
-from impute_cli.version import VERSION
-
-_WORTH_ABSORBING = 0.05  # of the cells; fewer would not change the fills
-
-
-def model_name(options: Options) -> str:
-    return options.model or (DEFAULT_PREDICTOR if options.target else DEFAULT_MODEL)
 
 
 def fit(
     sources: Sequence[Source], options: Options, progress: Progress = no_progress
 ) -> tuple[Outcome, Bundle]:
-    prepared = read_and_prepare(sources, options, progress)
-    bundle = train(prepared, options, progress)
-    sample, schema = prepared.sample, prepared.schema
-    tallies = [Tally.of(c, read_profile(sample.profile(c.name), c, schema)) for c in schema.columns]
-    for j, column in enumerate(schema.inputs):
-        if (is_wild := prepared.matrix.is_wild[:, j]).any():
-            tallies[schema.columns.index(column)].note_wild(
-                prepared.readings[column.name].values[is_wild]
-            )
-    names = ", ".join(part.table_name for part in sample.parts[:3]) + ", ..." * (
-        len(sample.parts) > 3
-    )
-    outcome = summarize(
-        bundle.manifest,
-        names,
-        len(sample.rows),
-        schema.columns,
-        tallies,
-        [False] * len(tallies),
-        stated_markers(sample, options),
+    prepared = read_for_training(sources, options, progress)
+    bundle, sample = train(prepared, options, progress), prepared.sample
+    tallies = Tallies(prepared.codec, prepared.rows.unfilled())
+    outcome = summarize(bundle.manifest, prepared.codec, tallies, stated_markers(sample, options))
+    outcome.input = ", ".join(table.name for table in sample.tables[:3]) + ", ..." * (
+        len(sample.tables) > 3
     )
     outcome.notes += sample.notes + prepared.notes
     return outcome, bundle
-
-
-def read_and_prepare(sources: Sequence[Source], options: Options, progress: Progress) -> Prepared:
-    name = model_name(options)
-    known = entry(name)
-    if (options.time or options.by) and (options.target or not known.series):
-        which = "--target" if options.target else f"-m {name}"
-        raise UsageError(f"{which} works on one row at a time, so it cannot use --time or --by.")
-    may_use_time = bool(known.series) and not (options.no_time or options.target)
-    if not may_use_time or not known.table:
-        _settings(options, is_series=may_use_time)  # a mistyped setting fails before the wait
-    if options.device == "cuda":
-        require_cuda()
-    sample = draw_sample(
-        sources, options, lambda table: may_use_time and has_clock(table, options), progress
-    )
-    return prepare(sample, options, may_use_time)
-
-
-def train(
-    prepared: Prepared, options: Options, progress: Progress, is_needed: bool = True
-) -> Bundle:
-    """Unless a model `is_needed`, the bundle holds only the columns' roles."""
-    name, series, schema = model_name(options), prepared.series, prepared.schema
-    settings, predictor_settings = _settings(options, bool(series))
-    if is_needed:
-        require_something_to_learn(prepared, needs_a_model=bool(schema.target))
-        if not (entry(name).table or series):
-            raise ImputeError(
-                f"-m {name} needs a series, and no usable clock was found. Name one with --time."
-            )
-    weights: Weights = {}
-    errors: dict[str, HeldOutError] = {}
-    if is_needed and schema.inputs:
-        run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
-        model = model_class(name, bool(series))(
-            prepared.layout, settings, series.rhythm if series else None
-        )
-        with one_blas_thread():
-            task, labels = held_out_task(prepared, run, bool(options.target))
-            weights, errors = _fit_and_score(model, task, labels, schema, predictor_settings)
-        if series:
-            series = msgspec.structs.replace(
-                series, longest_scored=longest_run(~np.isnan(task.held_out))
-            )
-    manifest = Manifest(
-        VERSION,
-        name,
-        msgspec.to_builtins(settings),
-        options.effort,
-        options.seed,
-        prepared.sample.n_rows,
-        len(prepared.sample.rows),
-        schema,
-        errors,
-        series,
-        msgspec.to_builtins(predictor_settings),
-        prepared.sample.digests,
-    )
-    return Bundle(manifest, weights)
-
-
-def _settings(options: Options, is_series: bool) -> tuple[Any, PredictorSettings | None]:
-    name = model_name(options)
-    kinds = settings_kinds(name, is_series, bool(options.target))
-    parsed = parse_settings(name + " on a series" * is_series, kinds, options.settings)
-    return parsed[0], parsed[1] if options.target else None
-
-
-def require_something_to_learn(prepared: Prepared, needs_a_model: bool) -> None:
-    schema, source = prepared.schema, prepared.sample.parts[0].table_name
-    if not prepared.sample.n_rows:
-        raise ImputeError(f"{source} has no rows to learn from.")
-    if not (schema.inputs or (not needs_a_model and any(c.is_filled for c in schema.columns))):
-        roles = [f"{c.name}: {c.role}" for c in schema.columns if c.role != Role.TARGET]
-        raise ImputeError(
-            f"{source} has no column of numbers or labels to learn from ({listing(roles)})."
-            " Check --delimiter, or name one with --columns."
-        )
-
-
-def _fit_and_score(
-    model: Model[Any],
-    task: Task,
-    labels: np.ndarray | None,
-    schema: Schema,
-    settings: PredictorSettings | None,
-) -> tuple[Weights, dict[str, HeldOutError]]:
-    """Errors are measured before the held-out cells and labels are given back to training."""
-    model.fit(task)
-    task.run.progress("Scoring", 0)
-    errors = score_held_out(model, task, schema.inputs)
-    calibration = Calibration(model, calibrate(model, task))
-    whole = task.whole()
-    predictor = settings and Predictor(calibration, settings, task.n_classes)
-    if predictor and schema.target and labels is not None:
-        predictor.fit(whole)
-        errors |= score_labels(predictor, whole, labels, schema.target)
-        whole = replace(whole, target=labels)
-
-    n_held_out, n_seen = (
-        np.count_nonzero(~np.isnan(cells)) for cells in (task.held_out, task.values)
-    )
-    if n_held_out > _WORTH_ABSORBING * n_seen or (predictor and model.learns_the_label):
-        model.absorb(whole)
-    weights = with_prefix("model", model.weights) | with_prefix("calibration", calibration.weights)
-    if predictor:
-        predictor.fit(whole)
-        weights |= with_prefix("predictor", predictor.weights)
-    return weights, errors

@@ -1,30 +1,28 @@
 """Fill many files into a folder that mirrors their layout: here, in parallel, or on a Dask cluster."""
 
-import multiprocessing
 import os
-import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
 from msgspec import Struct
 from polars.exceptions import PanicException
 
-from impute_cli.atomic import end_quietly_on_signals, remove_leftovers, remove_temporaries
+from impute_cli.atomic import remove_leftovers
 from impute_cli.bundle import Bundle
-from impute_cli.errors import ImputeError, UsageError, explain
-from impute_cli.formats import with_format
-from impute_cli.jobs.cluster import on_cluster
+from impute_cli.engine.outcome import Outcome
+from impute_cli.engine.output import open_output
+from impute_cli.engine.resume import Origin, recipe_of
+from impute_cli.errors import UsageError, explain
 from impute_cli.jobs.fit import fit
 from impute_cli.jobs.impute import impute
-from impute_cli.jobs.outcome import Outcome
-from impute_cli.jobs.output import open_output
-from impute_cli.jobs.resume import Origin, recipe_of
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.options import FIT_OPTIONS, Options
 from impute_cli.tables.folders import Found, find_tables
+from impute_cli.tables.formats import with_format
 from impute_cli.tables.source import FileSource
 from impute_cli.threads import n_threads
+from impute_cli.workers.cluster import on_cluster
+from impute_cli.workers.processes import in_processes
 
 _FAULTS_OF_ONE_FILE = (Exception, PanicException)
 
@@ -95,7 +93,7 @@ def impute_many(
     if spread.scheduler and due:
         results = _on_cluster(due, bundle, spread.scheduler)
     elif spread.jobs > 1 and len(due) > 1:
-        results = _in_processes(due, bundle, spread.jobs)
+        results = in_processes(spread.jobs, _run, due, bundle)
     else:
         results = (_run(job, bundle) for job in due)
     done = {}
@@ -150,40 +148,6 @@ def _run(job: _FileJob, bundle: Bundle | None) -> FileResult:
     if not output.is_in_place:
         origin.stamp(job.target, has_holes=bool(outcome.left))
     return FileResult(path, job.target, outcome)
-
-
-_workers_bundle: Bundle | None = None
-
-
-def _start_worker(bundle: Bundle | None) -> None:
-    global _workers_bundle
-    _workers_bundle = bundle
-    end_quietly_on_signals()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        remove_temporaries()
-        os._exit(1)
-
-
-def _run_in_worker(job: _FileJob) -> FileResult:
-    return _run(job, _workers_bundle)
-
-
-def _in_processes(
-    jobs: list[_FileJob], bundle: Bundle | None, n_workers: int
-) -> Iterator[FileResult]:
-    spawn = multiprocessing.get_context("spawn")  # polars' threads do not survive a fork
-    with ProcessPoolExecutor(min(n_workers, len(jobs)), spawn, _start_worker, (bundle,)) as pool:
-        try:
-            yield from pool.map(_run_in_worker, jobs)
-        except BrokenExecutor:
-            raise ImputeError(
-                "A worker was killed, perhaps for memory. Run again with --resume."
-            ) from None
 
 
 def _on_cluster(jobs: list[_FileJob], bundle: Bundle | None, address: str) -> Iterator[FileResult]:

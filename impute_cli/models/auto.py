@@ -9,8 +9,8 @@ from msgspec import Meta
 from impute_cli.errors import UsageError
 from impute_cli.models.applying import in_blocks, reconstruct_all
 from impute_cli.models.contract import Model, NoSettings, Task, Weights, under_prefix, with_prefix
-from impute_cli.models.parts.blend import blended, fit_blend
 from impute_cli.models.registry import entry, model_class
+from impute_cli.models.stacker import blended, fit_blend
 
 _EXTRA_EFFORT = 2.25
 _MUST_GAIN = 0.002  # of the squared error, or a member is not worth its time in every fill
@@ -41,10 +41,10 @@ class Auto(Model[AutoSettings]):
         def blend_of(kept: list[int]) -> tuple[np.ndarray, float]:
             prior = np.array([self._names[index] != "mean" or index == 0 for index in kept], float)
             weights = fit_blend(
-                self.layout, [fills[index] for index in kept], truth, prior / prior.sum()
+                self.shape, [fills[index] for index in kept], truth, prior / prior.sum()
             )
             z = blended(weights, [fills[index] for index in kept])
-            return weights, float(np.nansum((z - self.layout.spread_out(truth)) ** 2))
+            return weights, float(np.nansum((z - self.shape.spread_out(truth)) ** 2))
 
         kept = list(self._members)
         for index in reversed(kept[1:]):
@@ -53,9 +53,9 @@ class Auto(Model[AutoSettings]):
                 kept = others
         self._store(kept, blend_of(kept)[0])
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         for index, member in self._members.items():
-            member.absorb(self._for_member(task, index))
+            member.refit(self._for_member(task, index))
         self._store(list(self._members), self.weights["blend"])
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ class Auto(Model[AutoSettings]):
         if name == "auto" or not entry(name).table:
             raise UsageError(f"--set members: {name} cannot be a member.")
         kind = model_class(name)
-        return kind(self.layout, kind.Settings())
+        return kind(self.shape, kind.Settings())
 
     def _for_member(self, task: Task, index: int) -> Task:
         return replace(

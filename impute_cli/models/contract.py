@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from impute_cli.models.parts.arrays import PANEL
-from impute_cli.models.timeline import Rhythm, Timeline
+from impute_cli.layout.timeline import Frequency, Timeline
+from impute_cli.models.arrays import PANEL
 
 Weights = dict[str, np.ndarray]
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
@@ -25,7 +25,7 @@ def no_progress(stage: str, share: float) -> None:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Shape:
     """The shape of a table's matrix X and of its reconstruction Z.
 
     X is (rows, n_columns) float32: standardized numbers, then label codes, and NaN where unknown.
@@ -118,17 +118,19 @@ SettingsT = TypeVar("SettingsT", bound=NoSettings)
 
 
 class Model(ABC, Generic[SettingsT]):
-    """A model is its layout, its settings and its `weights`; a bundle stores nothing else."""
+    """A model is its shape, its settings and its `weights`; a bundle stores nothing else."""
 
     Settings: ClassVar[type[Any]] = NoSettings
     learns_the_label: ClassVar[bool] = False  # from `task.target`; else trees learn it from fills
     splits_on_holes: ClassVar[bool] = False  # those trees see the holes as well as the fills
 
-    def __init__(self, layout: Layout, settings: SettingsT, rhythm: Rhythm | None = None) -> None:
-        self.layout, self.settings, self.rhythm = layout, settings, rhythm
+    def __init__(
+        self, shape: Shape, settings: SettingsT, frequency: Frequency | None = None
+    ) -> None:
+        self.shape, self.settings, self.frequency = shape, settings, frequency
         self.weights: Weights = {}
         # Most rows in a call of `reconstruct`; None if it makes no matrix products of its own.
-        self.block_rows: int | None = PANEL * (6 if layout.width < 100 else 1)
+        self.block_rows: int | None = PANEL * (6 if shape.width < 100 else 1)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         """Take on stored weights. Override it to derive from them what `reconstruct` needs."""
@@ -138,7 +140,7 @@ class Model(ABC, Generic[SettingsT]):
     def fit(self, task: Task) -> None:
         """Learn from `task.values`, and pass what was learnt to `load`."""
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         """Learn from the held-out cells too, now that they have been scored."""
         self.fit(task)
 

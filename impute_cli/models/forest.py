@@ -14,8 +14,8 @@ from impute_cli.models.contract import (
     with_prefix,
 )
 from impute_cli.models.mean import column_means
-from impute_cli.models.parts.first_guess import FirstGuess, fit_first_guess
-from impute_cli.models.parts.trees import forest_average, grow_forest
+from impute_cli.models.stats.first_guess import FirstGuess, fit_first_guess
+from impute_cli.models.stats.trees import forest_average, grow_forest
 from impute_cli.threads import ordered_map
 
 _MOST_NODES = 3_000_000  # in all the forests: about 20 MB
@@ -46,24 +46,24 @@ class Forest(Model[ForestSettings]):
     def load(self, weights: Weights, device: str = "cpu") -> None:
         self.weights, self.block_rows = weights, None
         self._guess = FirstGuess(under_prefix("guess", weights))
-        self._forests: list[Weights] = [{} for _ in range(self.layout.n_columns)]
+        self._forests: list[Weights] = [{} for _ in range(self.shape.n_columns)]
         for name, array in under_prefix("forest", weights).items():
             column, part = name.split(".")
             self._forests[int(column)][part] = array
 
     def fit(self, task: Task) -> None:
-        self._grow(task, with_prefix("guess", fit_first_guess(task, self.layout)))
+        self._grow(task, with_prefix("guess", fit_first_guess(task, self.shape)))
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         self._grow(task, with_prefix("guess", under_prefix("guess", self.weights)))
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        layout, n = self.layout, self.layout.n_numbers
+        shape, n = self.shape, self.shape.n_numbers
         *guesses, beyond = self._guess.fills_of(inputs)
-        z = layout.spread_out(inputs)
+        z = shape.spread_out(inputs)
         for column, forest in enumerate(self._forests):
             rows = np.flatnonzero(np.isnan(inputs[:, column]))
-            span = slice(column, column + 1) if column < n else layout.label_spans[column - n]
+            span = slice(column, column + 1) if column < n else shape.label_spans[column - n]
             if not forest:
                 z[rows, span] = self.weights["means"][span]
             elif len(rows):
@@ -79,28 +79,28 @@ class Forest(Model[ForestSettings]):
     def _features(
         self, values: np.ndarray, guesses: list[np.ndarray], column: int, inputs: np.ndarray
     ) -> np.ndarray:
-        n = self.layout.n_numbers
+        n = self.shape.n_numbers
         own = [guess[:, column] for guess in guesses if column < n]
         return np.column_stack([values[:, inputs], guesses[-1][:, inputs[inputs < n]], *own, *own])
 
     def _grow(self, task: Task, weights: Weights) -> None:
-        self.load(weights | {"means": column_means(self.layout, task.values)})
+        self.load(weights | {"means": column_means(self.shape, task.values)})
         related = _most_related(task.values)
         grown = ordered_map(
             lambda j: self._grow_one(task, j, related[j]),
-            range(self.layout.n_columns),
+            range(self.shape.n_columns),
             task.run.threads,
         )
         for column, forest in enumerate(grown):
             self.weights |= with_prefix(f"forest.{column}", forest)
-            task.run.progress("Growing forests", (column + 1) / self.layout.n_columns)
+            task.run.progress("Growing forests", (column + 1) / self.shape.n_columns)
         self.load(self.weights)
 
     def _grow_one(self, task: Task, column: int, inputs: np.ndarray) -> Weights:
-        layout, rng = self.layout, task.run.rng(f"forest {column}")
+        shape, rng = self.shape, task.run.rng(f"forest {column}")
         effort = task.run.budget
         rows = rng.permutation(np.flatnonzero(~np.isnan(task.values[:, column])))[
-            : 5_000_000 // layout.n_columns
+            : 5_000_000 // shape.n_columns
         ]
         if len(rows) < 4 or not len(inputs):
             return {}
@@ -108,17 +108,17 @@ class Forest(Model[ForestSettings]):
         values[:, column] = np.nan
         guesses = self._guess.fills_of(values)[:-1]
 
-        n_labels = 0 if column < layout.n_numbers else layout.n_labels[column - layout.n_numbers]
+        n_labels = 0 if column < shape.n_numbers else shape.n_labels[column - shape.n_numbers]
         n_trees = self.settings.trees or int(
             effort**0.5 * np.clip(2_500 / len(rows) ** 0.5, 24, 60)
         )
         n_drawn = min(len(rows), int(12_000 * effort))
-        room = min(_MOST_NODES * max(effort, 1) / layout.n_columns, _MOST_SHARES / max(n_labels, 1))
+        room = min(_MOST_NODES * max(effort, 1) / shape.n_columns, _MOST_SHARES / max(n_labels, 1))
         leaf = max(self.settings.leaf, round(n_trees * n_drawn / room))
         features = self._features(values, guesses, column, inputs)
-        shape = {"n_estimators": n_trees, "min_samples_leaf": leaf, "max_samples": n_drawn}
+        form = {"n_estimators": n_trees, "min_samples_leaf": leaf, "max_samples": n_drawn}
         forest = grow_forest(
-            features, target, n_labels, rng, 1, max_features=self.settings.tries, **shape
+            features, target, n_labels, rng, 1, max_features=self.settings.tries, **form
         )
         return forest | {"inputs": inputs.astype(np.int32)}
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.models.contract import Model, NoSettings, Task, Weights
-from impute_cli.models.parts.normal import Normal, fit_normal
+from impute_cli.models.stats.normal import Normal, fit_normal
 
 _MOST_CELLS = 20_000_000  # of the one-hot table that is fitted
 SettingsT = TypeVar("SettingsT", bound=NoSettings)
@@ -19,16 +19,14 @@ class LinearModel(Model[SettingsT]):
         self.weights, self._normal = weights, Normal.load(weights)
 
     def reconstruct(self, inputs: np.ndarray, shocks: np.ndarray | None = None) -> np.ndarray:
-        wide = self.layout.spread_out(inputs)
+        wide = self.shape.spread_out(inputs)
         is_known = (~np.isnan(wide)).astype(np.float32)
-        z = self._normal.fill(np.nan_to_num(wide), is_known, min(self.layout.width + 2, 30), shocks)
-        return self.layout.normalized(z)
+        z = self._normal.fill(np.nan_to_num(wide), is_known, min(self.shape.width + 2, 30), shocks)
+        return self.shape.normalized(z)
 
     def _one_hot(self, task: Task) -> np.ndarray:
-        rows = task.run.rng("rows").permutation(len(task.values))[
-            : _MOST_CELLS // self.layout.width
-        ]
-        return self.layout.spread_out(task.values[rows])
+        rows = task.run.rng("rows").permutation(len(task.values))[: _MOST_CELLS // self.shape.width]
+        return self.shape.spread_out(task.values[rows])
 
 
 class GaussianSettings(NoSettings, frozen=True):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from impute_cli.layout.timeline import Timeline
+from impute_cli.models.arrays import take_rows
 from impute_cli.models.mean import Mean
-from impute_cli.models.parts.arrays import take_rows
-from impute_cli.models.parts.neighbours import Edges, nearest_readings, with_context
-from impute_cli.models.timeline import Timeline
+from impute_cli.models.stats.neighbours import Edges, nearest_readings, with_context
 
 _NEIGHBOURS_CHANCE = 0.7  # of being a hole's label too
 
@@ -14,32 +14,32 @@ class Interpolate(Mean):
     """A label takes the nearer edge's. With no reading in sight, both models give the mean."""
 
     def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
-        rhythm = self.rhythm
-        assert timeline and rhythm
+        frequency = self.frequency
+        assert timeline and frequency
 
         def context_of(
             stretch: np.ndarray, keys: np.ndarray, _: np.ndarray, own: np.ndarray
         ) -> np.ndarray:
             edges = Edges.find(
-                nearest_readings(~np.isnan(stretch)), keys, own, rhythm.horizon, rhythm.step
+                nearest_readings(~np.isnan(stretch)), keys, own, frequency.horizon, frequency.step
             )
             fills, distances = self._from_edges(stretch, edges)
             return np.hstack([np.where(edges.exist, fills, np.nan), np.log1p(distances)])
 
-        return with_context(values, timeline, rows, rhythm, context_of)
+        return with_context(values, timeline, rows, frequency, context_of)
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        n, usual = self.layout.n_numbers, super().reconstruct(inputs)
-        z = self.layout.spread_out(np.split(inputs, 3, axis=1)[1])
+        n, usual = self.shape.n_numbers, super().reconstruct(inputs)
+        z = self.shape.spread_out(np.split(inputs, 3, axis=1)[1])
         z[:, n:] = _NEIGHBOURS_CHANCE * z[:, n:] + (1 - _NEIGHBOURS_CHANCE) * usual[:, n:]
         return np.where(np.isnan(z), usual, z)
 
     def difficulty(self, inputs: np.ndarray) -> np.ndarray:
-        return np.split(inputs, 3, axis=1)[2][:, : self.layout.n_numbers]
+        return np.split(inputs, 3, axis=1)[2][:, : self.shape.n_numbers]
 
     def _from_edges(self, values: np.ndarray, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
         nearer = take_rows(values, np.where(edges.share <= 0.5, edges.before, edges.after))
-        is_number = np.arange(values.shape[1]) < self.layout.n_numbers
+        is_number = np.arange(values.shape[1]) < self.shape.n_numbers
         fills = np.where(is_number, np.asarray(edges.across(values)), np.asarray(nearer))
         return fills, np.minimum(edges.since, edges.until)
 

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
+from impute_cli.models.arrays import Array, relu, to_device, to_numpy
 from impute_cli.models.contract import Model, NoSettings, Task, Weights
 from impute_cli.models.mdae.settings import Rate, Share, Steps
-from impute_cli.models.parts.arrays import Array, relu, to_device, to_numpy
-from impute_cli.models.parts.devices import training_device, trains_with_torch
-from impute_cli.models.parts.network import layer, new_layer, with_probabilities
+from impute_cli.models.nn.devices import training_device, trains_with_torch
+from impute_cli.models.nn.network import layer, new_layer, with_probabilities
 
 _EXTRA_UNITS = (0, 7, 21, 7, 0)
 _BATCH = 128
@@ -46,29 +46,29 @@ class PaperAe(Model[PlainSettings]):
         self._network = {name: to_device(array, device) for name, array in weights.items()}
 
     def fit(self, task: Task) -> None:
-        p, rng = self.layout.width, task.run.rng("network")
+        p, rng = self.shape.width, task.run.rng("network")
         widths = [p, *(min(p, _WIDEST) + extra for extra in _EXTRA_UNITS[1:-1]), p]
         weights: Weights = {}
         for depth, (d_in, d_out) in enumerate(pairwise(widths)):
             weights |= new_layer(f"layer{depth}", d_in, d_out, rng)
         self.load(_trained(task, self, weights, share=1.0))
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         self.load(_trained(task, self, self.weights, share=0.3))
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        x = to_device(np.nan_to_num(self.layout.spread_out(inputs)), self._device)
-        out, n = forward(self._network, x), self.layout.n_numbers
-        return to_numpy(with_probabilities(self.layout, out[:, :n], out[:, n:]))
+        x = to_device(np.nan_to_num(self.shape.spread_out(inputs)), self._device)
+        out, n = forward(self._network, x), self.shape.n_numbers
+        return to_numpy(with_probabilities(self.shape, out[:, :n], out[:, n:]))
 
 
 @trains_with_torch
 def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weights:
     import torch
 
-    from impute_cli.models.parts.training import Dice, MaskedLoss, Parameters, Schedule, train
+    from impute_cli.models.nn.training import Dice, MaskedLoss, Parameters, Schedule, train
 
-    layout, n, mu = model.layout, model.layout.n_numbers, getattr(model.settings, "mu", 0.0)
+    shape, n, mu = model.shape, model.shape.n_numbers, getattr(model.settings, "mu", 0.0)
     n_steps = int(share * (model.settings.steps or 1_200 * task.run.budget)) or 1
     device = training_device(
         task.run.device, 3.0 * n_steps * _BATCH * sum(w.size for w in weights.values())
@@ -77,12 +77,12 @@ def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weig
     arrays = (
         np.nan_to_num(task.values),
         (~np.isnan(task.values)).astype(np.float32),
-        layout.column_of,
-        layout.code_of,
+        shape.column_of,
+        shape.code_of,
     )
     values, is_known, column_of, code_of = (to_device(array, device) for array in arrays)
 
-    masked_loss = MaskedLoss(layout, 1.0, device)
+    masked_loss = MaskedLoss(shape, 1.0, device)
 
     def chunks() -> Iterator[Iterator[tuple[Array, ...]]]:
         while True:

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.models.applying import best_guess, in_blocks
-from impute_cli.models.calibration import Calibration
 from impute_cli.models.contract import NoSettings, Task, Weights, under_prefix, with_prefix
-from impute_cli.models.draws import draw_rows
-from impute_cli.models.parts.trees import boosted_sum, forest_average, grow_boosting, grow_forest
+from impute_cli.models.stats.trees import boosted_sum, forest_average, grow_boosting, grow_forest
+from impute_cli.models.uncertainty.calibration import Calibration
+from impute_cli.models.uncertainty.draws import draw_rows
 
 _MOST_NODES = 2_000_000
 _MOST_SHARES = 30_000_000
@@ -71,7 +71,7 @@ class Predictor:
             n_drawn = min(len(rows), int(40_000 * effort))
             room = min(_MOST_NODES * max(effort, 1), _MOST_SHARES / max(self._n_classes, 1))
             leaf = max(1 if self._n_classes else 3, round(n_trees * n_drawn / room))
-            shape: dict[str, Any] = {
+            form: dict[str, Any] = {
                 "n_estimators": n_trees,
                 "min_samples_leaf": leaf,
                 "max_samples": n_drawn,
@@ -85,7 +85,7 @@ class Predictor:
                 rng,
                 task.run.threads,
                 max_features=n_tried,
-                **shape,
+                **form,
             )
         self.weights |= with_prefix("learner", learner)
 

@@ -24,7 +24,7 @@ MODELS = {
         "A blend of other models; the most accurate, and slower",
         "mdae.series:SeriesMdae",
     ),
-    "grape": Entry("grape:Grape", "Graph network over rows and columns"),
+    "grape": Entry("grape.model:Grape", "Graph network over rows and columns"),
     "forest": Entry("forest:Forest", "A random forest for each column, with MIA splits"),
     "gaussian": Entry("gaussian:Gaussian", "Joint Gaussian fitted by EM"),
     "softimpute": Entry("softimpute:SoftImpute", "Iterative soft-thresholded SVD"),

@@ -13,7 +13,7 @@ from msgspec import Meta
 from impute_cli.models.applying import reconstruct_all
 from impute_cli.models.contract import NoSettings, Task, Weights
 from impute_cli.models.gaussian import LinearModel
-from impute_cli.models.parts.normal import MAX_RANK, Normal
+from impute_cli.models.stats.normal import MAX_RANK, Normal
 
 _PATH = 0.5 ** np.arange(0, 11)
 _MOST_ROWS = 20_000
@@ -36,7 +36,7 @@ class SoftImpute(LinearModel[SoftImputeSettings]):
 
     def fit(self, task: Task) -> None:
         rows = task.held_out_rows
-        truth = self.layout.spread_out(task.held_out[rows])
+        truth = self.shape.spread_out(task.held_out[rows])
         last = self.settings.penalty or (_PATH[-1] if len(rows) else 0.1)
         scored = []
         for penalty, weights in self._path(task, last):
@@ -50,7 +50,7 @@ class SoftImpute(LinearModel[SoftImputeSettings]):
         )
         self.load(weights)
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         self.load(list(self._path(task, self._penalty))[-1][1])
 
     def _path(self, task: Task, last: float) -> Iterator[tuple[float, Weights]]:

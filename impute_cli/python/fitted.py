@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from impute_cli.atomic import write_whole
 from impute_cli.bundle import Bundle, load_bundle
+from impute_cli.engine.outcome import Outcome
 from impute_cli.errors import UsageError
 from impute_cli.jobs import fit as fit_job
 from impute_cli.jobs import impute as impute_job
 from impute_cli.jobs import predict as predict_job
 from impute_cli.jobs.inspect import inspect_bundle
-from impute_cli.jobs.outcome import Outcome
 from impute_cli.options import OPTIONS_OF, TEXT_OPTIONS, Options
 from impute_cli.python.frames import MemoryOutput, to_source
 from impute_cli.tables.folders import find_tables

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from impute_cli.columns.codec import Codec
+from impute_cli.engine.output import check_names_are_free
 from impute_cli.errors import UsageError
-from impute_cli.jobs.binding import Binding
-from impute_cli.jobs.output import check_names_are_free
 from impute_cli.tables.arrow import ArrowBatch, ArrowTable
 from impute_cli.tables.base import Patch, Writer, nameless
 
@@ -48,9 +48,9 @@ class MemoryOutput(Writer):
         self._tables: list[pa.Table] = []
         self._filled: set[int] = set()
 
-    def writer(self, binding: Binding, added_names: Sequence[str]) -> "MemoryOutput":
-        check_names_are_free(binding, added_names)
-        self._n_columns = len(binding.columns)
+    def writer(self, codec: Codec, added_names: Sequence[str], adds_nulls: bool) -> "MemoryOutput":
+        check_names_are_free(codec, added_names)
+        self._n_columns = len(codec.columns)
         return self
 
     def prepare(self, batch: ArrowBatch, patch: Patch) -> tuple[pa.Table, list[int]]:

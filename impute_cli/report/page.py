@@ -12,18 +12,17 @@ import numpy as np
 from impute_cli.atomic import write_whole
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Role
+from impute_cli.engine.hole_map import binned
+from impute_cli.engine.outcome import Outcome
 from impute_cli.errors import ImputeError, UsageError, count
-from impute_cli.formats import refuse_replacing_data
-from impute_cli.jobs.evaluate import DEFAULT_LEVEL, Evaluation, evaluate
-from impute_cli.jobs.evaluation.fills import Fills, fills_of
-from impute_cli.jobs.evaluation.plan import BASELINE, BUNDLE, Plan
-from impute_cli.jobs.evaluation.tables import column_error, gap_grid, headline, model_grid, verdicts
-from impute_cli.jobs.evaluation.verdict import error_of
-from impute_cli.jobs.inspect import binned
-from impute_cli.jobs.outcome import Outcome
-from impute_cli.jobs.prepare import prepare_for
+from impute_cli.evaluation.fills import Fills, fills_of
+from impute_cli.evaluation.plan import BASELINE, BUNDLE, DEFAULT_LEVEL, Plan
+from impute_cli.evaluation.ranking import error_of
+from impute_cli.evaluation.wording import column_error, gap_grid, headline, model_grid, verdicts
+from impute_cli.jobs.evaluate import Evaluation, evaluate
 from impute_cli.models.contract import Progress
 from impute_cli.options import Options
+from impute_cli.tables.formats import refuse_replacing_data
 from impute_cli.tables.source import Source
 from impute_cli.version import VERSION
 
@@ -66,9 +65,9 @@ def report_on_fills(
         about = {"title": name, "headline": f"No scores. {str(error).replace(outcome.input, name)}"}
         return _page(about | {"done": _done(outcome), "remarks": remarks})
     trial, fills = evaluation.trial, evaluation.fills[shown]
-    if bundle.weights:
-        prepared = prepare_for(bundle.manifest, evaluation.prepared.sample)
-        fills = fills_of(bundle, prepared, trial.columns, None, options.interval or DEFAULT_LEVEL)
+    if bundle.weights:  # the file's own holes, as they were filled
+        level = options.interval or DEFAULT_LEVEL
+        fills = fills_of(bundle, evaluation.prepared.sample, trial.columns, None, level, options)
     progress("Drawing", 1)
     return _render(evaluation, shown, fills, outcome)
 
@@ -84,10 +83,9 @@ def _render(
     figures["next"] = (figures.get("next") or "").replace(path, figures["input"], 1)
     results = {result["label"]: result for result in figures["results"] if not result["error"]}
     worst = max(result["relative_error"] for result in results.values()) or 1
-    holes = {
-        name: prepared.in_order(reading.is_hole) for name, reading in prepared.readings.items()
-    }
-    columns = [c for c in prepared.schema.columns if c.name in holes and c.role != Role.FLAG]
+    is_read = (Role.NUMBER, Role.CATEGORY, Role.BOOLEAN, Role.CONSTANT, Role.TARGET)
+    columns = [column for column in prepared.codec.columns if column.role in is_read]
+    holes = {c.name: prepared.in_order(prepared.reading(c.name).is_hole) for c in columns}
     n_bins = min(_N_MAP_BINS, figures["rows"])
     values = {
         "title": figures["input"],

@@ -1,6 +1,6 @@
 """Typed tables. A fill is put into Arrow's own array, so types and metadata stay as they are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from impute_cli.errors import ImputeError
 from impute_cli.options import ReadOptions
 from impute_cli.tables.arrow_types import take, to_series
-from impute_cli.tables.base import Fill, Patch, Table, check_width, unique_names
+from impute_cli.tables.base import Batch, Fill, Patch, Table, check_width, unique_names
 
 HEAD_ROWS = 1_000
 _MOST_BATCH_BYTES = 12 << 20
@@ -28,7 +28,7 @@ def rows_per_batch(n_columns: int, options: ReadOptions, row_bytes: float = 1) -
 
 
 @dataclass
-class ArrowBatch:
+class ArrowBatch(Batch):
     table: pa.Table
     first_row: int = 1
     _cells: dict[int, pl.Series] = field(default_factory=dict)
@@ -66,11 +66,11 @@ class ArrowBatch:
         spread = ArrowBatch(pa.Table.from_arrays(columns, schema=self.table.schema))
         return ArrowBatch(spread.patched(Patch(fills)), self.first_row)
 
-    def ends_in_mid_line(self) -> bool:
-        return False
-
-    def rows_only(self) -> "ArrowBatch":
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a slice would take the whole table's buffers along."""
+        with pa.ipc.new_stream(packed := pa.BufferOutputStream(), self.table.schema) as writer:
+            writer.write_table(self.table)
+        return _unpacked, (packed.getvalue(), self.first_row)
 
     def patched(self, patch: Patch) -> pa.Table:
         columns, schema = self.table.columns, self.table.schema
@@ -92,7 +92,6 @@ class ArrowTable(Table):
 
     has_header = True
     is_replayable = True
-    delimiter: str | None = None
 
     def __init__(self, table: pa.Table, name: str = "the table") -> None:
         check_width(name, table.num_columns)
@@ -102,7 +101,9 @@ class ArrowTable(Table):
         self._options = ReadOptions()
 
     @contextmanager
-    def open(self, options: ReadOptions) -> Iterator["ArrowTable"]:
+    def open(
+        self, options: ReadOptions, expected_names: Sequence[str] = ()
+    ) -> Iterator["ArrowTable"]:
         self._options = options
         yield self
 
@@ -115,8 +116,9 @@ class ArrowTable(Table):
         for start in range(0, max(self.table.num_rows, 1), size):
             yield ArrowBatch(self.table.slice(start, size), start + 1)
 
-    def describe(self) -> dict[str, Any]:
-        return {"format": "arrow"}
+
+def _unpacked(packed: pa.Buffer, first_row: int) -> ArrowBatch:
+    return ArrowBatch(pa.ipc.open_stream(packed).read_all(), first_row)
 
 
 def _replace(array: pa.Array, fill: Fill) -> pa.Array:

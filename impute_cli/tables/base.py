@@ -52,19 +52,23 @@ class Batch(Protocol):
 
     def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "Batch":
         """A copy with a new row before each given one, empty but for `cells`."""
+        raise ImputeError("Rows cannot be added to this table.")
 
     def ends_in_mid_line(self) -> bool:
         """Whether nothing follows the last cell, so that a logger may still be writing it."""
+        return False
 
     def rows_only(self) -> "Batch":
         """Without the lines between and after the rows."""
+        return self
 
 
 class Table(Protocol):
     name: str
     names: list[str]  # unique and never empty, whatever the header says
     has_header: bool
-    delimiter: str | None  # None in a typed table
+    is_typed: bool = True  # or every cell is text
+    delimiter: str = ""
     head: Batch  # the first rows, the same wherever batches are cut
     partition_keys: Sequence[str] = ()  # columns that live in folder names, and cannot be written
 
@@ -72,6 +76,7 @@ class Table(Protocol):
 
     def describe(self) -> dict[str, Any]:
         """How the file is written, for `inspect`."""
+        return {}
 
     def notes(self) -> list[str]:
         """What was read as something other than rows, once the batches are used up."""

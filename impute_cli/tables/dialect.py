@@ -54,8 +54,10 @@ def is_station_line(raw: bytes) -> bool:
     return bool(re.match(rb'(\xef\xbb\xbf)? *"?TOA5\b', raw))
 
 
-def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptions) -> Dialect:
-    """Read the layout off the first records of a file."""
+def find_dialect(
+    name: str, records: Records, delimiter: str, options: ReadOptions, expected_names: Sequence[str]
+) -> Dialect:
+    """Read the layout off the first records of a file. A line of `expected_names` is the header."""
     widths = records.widths.tolist()
     written = [i for i in range(len(records)) if records.raw(i).strip()]
     plain = [i for i in written if not is_comment(records.raw(i), fits=True)] or written[-1:]
@@ -81,11 +83,11 @@ def find_dialect(name: str, records: Records, delimiter: str, options: ReadOptio
     fitting = [i for i in plain if widths[i] == width][:_N_SAMPLED_ROWS]
     rows = {i: [cell.strip() for cell in records.fields(i)] for i in fitting}
     numeric = numeric_columns(rows)
-    top = plain[:1] if options.header else header_records(rows, numeric, options.expected_names)
+    top = plain[:1] if options.header else header_records(rows, numeric, expected_names)
     above = [i for i in written if i < fitting[0]]
     if not top and above:
         if _is_one_column_of_decimals(records, above[-1], rows) and not options.delimiter:
-            return find_dialect(name, scan(records.data, ";", True), ";", options)
+            return find_dialect(name, scan(records.data, ";", True), ";", options, expected_names)
         if widths[above[-1]] > 1 and (widths[above[-1]] == width or above[-1] in plain):
             top = above[-1:]
     if not top:

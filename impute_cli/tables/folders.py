@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from impute_cli.errors import ImputeError, count, explain, listing
-from impute_cli.formats import N_MAGIC_BYTES, PARQUET_MAGIC, is_table_name
+from impute_cli.tables.formats import N_MAGIC_BYTES, PARQUET_MAGIC, is_table_name
 from impute_cli.tables.source import FileSource
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -1,6 +1,7 @@
 """Find the line of names, and the lines of units below it, among a file's first rows."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 
 Rows = dict[int, list[str]]  # by record; only those with a row's number of fields
@@ -33,7 +34,7 @@ def numeric_columns(rows: Rows) -> list[int]:
     ]
 
 
-def header_records(rows: Rows, numeric: list[int], expected: tuple[str, ...]) -> list[int]:
+def header_records(rows: Rows, numeric: list[int], expected: Sequence[str]) -> list[int]:
     """The line of names and the lines of units below it, or nothing if there is no header."""
     order = list(rows)
     names = next((i for i in order if expected and set(expected) <= set(rows[i])), None)

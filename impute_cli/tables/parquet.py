@@ -19,7 +19,6 @@ _ROWS_TO_WEIGH = 16
 
 class ParquetTable(Table):
     has_header = True
-    delimiter: str | None = None
 
     def __init__(
         self, name: str, file: BinaryIO, options: ReadOptions, partition: Mapping[str, str | None]

@@ -4,16 +4,17 @@ import io
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import BinaryIO, Protocol, cast
 
 from impute_cli.errors import ImputeError
-from impute_cli.formats import foreign_by_name
 from impute_cli.options import ReadOptions
 from impute_cli.scratch import scratch_file
 from impute_cli.tables.base import Table
+from impute_cli.tables.formats import foreign_by_name
 from impute_cli.tables.stream import ByteStream
 from impute_cli.tables.text import TextTable
 
@@ -24,7 +25,9 @@ class Source(Protocol):
     @property
     def is_replayable(self) -> bool: ...
 
-    def open(self, options: ReadOptions) -> AbstractContextManager[Table]: ...
+    def open(
+        self, options: ReadOptions, expected_names: Sequence[str] = ()
+    ) -> AbstractContextManager[Table]: ...
 
     def replayable(self) -> "AbstractContextManager[Source]":
         """The same data as a source that can be opened any number of times."""
@@ -46,12 +49,12 @@ class FileSource:
         return bool(self.spool) or (not is_descriptor and os.path.isfile(self.path))
 
     @contextmanager
-    def open(self, options: ReadOptions) -> Iterator[Table]:
+    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Iterator[Table]:
         with ExitStack() as stack:
             file = stack.enter_context(self._open_bytes())
             stream = ByteStream(self.name, file)
             if not stream.is_parquet:
-                yield self._as_text(stream, options)
+                yield self._as_text(partial(TextTable, stream, options, expected_names))
                 return
             from impute_cli.tables.parquet import ParquetTable
 
@@ -67,12 +70,12 @@ class FileSource:
         with self._open_bytes() as file, _spooled(file) as spool:
             yield replace(self, spool=spool)
 
-    def _as_text(self, stream: ByteStream, options: ReadOptions) -> TextTable:
+    def _as_text(self, read: Callable[[], TextTable]) -> TextTable:
         """A name such as .xls may hide delimited text. Where it does not, the name is the cause."""
         if not (foreign := foreign_by_name(self.path)):
-            return TextTable(stream, options)
+            return read()
         with suppress(ImputeError):
-            table = TextTable(stream, options)
+            table = read()
             if len(table.names) > 1:
                 return table
         raise ImputeError(f"{self.name} is {foreign.name}, by its name. {foreign.advice}")

@@ -11,7 +11,12 @@ import zlib
 from typing import BinaryIO, cast
 
 from impute_cli.errors import ImputeError
-from impute_cli.formats import N_MAGIC_BYTES, PARQUET_MAGIC, compression_by_bytes, foreign_by_bytes
+from impute_cli.tables.formats import (
+    N_MAGIC_BYTES,
+    PARQUET_MAGIC,
+    compression_by_bytes,
+    foreign_by_bytes,
+)
 
 _WIDEST_ZSTD_WINDOW = 31  # as `zstd --long=31` writes
 _PATIENCE_SECONDS = 0.4

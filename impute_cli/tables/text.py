@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,11 @@ _HEAD_RECORDS = 1_000
 
 
 class TextTable(Table):
-    def __init__(self, stream: ByteStream, options: ReadOptions) -> None:
+    is_typed = False
+
+    def __init__(
+        self, stream: ByteStream, options: ReadOptions, expected_names: Sequence[str]
+    ) -> None:
         self.name = stream.name
         self.transcoder = Transcoder(self.name, options.encoding)
         self._stream, self._options = stream, options
@@ -41,8 +45,10 @@ class TextTable(Table):
         skipped = self._skip_top()
         self._line = 1 + options.skip_lines
         head, delimiter = self._read_head()
-        self.dialect = find_dialect(self.name, scan(head, delimiter, True), delimiter, options)
-        self.delimiter: str | None = self.dialect.delimiter
+        self.dialect = find_dialect(
+            self.name, scan(head, delimiter, True), delimiter, options, expected_names
+        )
+        self.delimiter = self.dialect.delimiter
         self.names = names_of(self.dialect)
         self.has_header = self.dialect.header is not None
         self.line_end = (re.findall(rb"\r\n?|\n", head[-2:]) or [b"\n"])[-1].decode()

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from impute_cli.errors import ImputeError
+from impute_cli.tables.base import Batch
 from impute_cli.tables.splice import enquote, splice
 
 
 @dataclass
-class TextBatch:
+class TextBatch(Batch):
     data: bytes  # UTF-8, with any blank and comment lines between the rows
     starts: np.ndarray  # (n_rows, n_columns)
     ends: np.ndarray  # (n_rows, n_columns)
@@ -24,6 +26,11 @@ class TextBatch:
     @property
     def n_rows(self) -> int:
         return len(self.starts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cells, which can be cut out again."""
+        places = self.starts.astype(np.int32), self.ends.astype(np.int32)
+        return TextBatch, (self.data, *places, self.lines, self.delimiter, self.line_end)
 
     @cached_property
     def _has_quotes(self) -> bool:

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
-from impute_cli.models.parts.arrays import Array, cast, look_up, namespace, to_device
-from impute_cli.models.parts.first_guess import FirstGuess, fit_first_guess
-from impute_cli.models.parts.ranks import Ranks, fit_ranks
+from impute_cli.models.arrays import Array, cast, look_up, namespace, to_device
+from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.nn.ranks import Ranks, fit_ranks
+from impute_cli.models.stats.first_guess import FirstGuess, fit_first_guess
 
 
 class Encoded(NamedTuple):
@@ -15,30 +15,30 @@ class Encoded(NamedTuple):
     guesses: Array  # (rows, guesses, n_numbers)
 
 
-def fit_features(task: Task, layout: Layout) -> Weights:
-    n = layout.n_numbers
+def fit_features(task: Task, shape: Shape) -> Weights:
+    n = shape.n_numbers
     # In a small table, rows that share an exact value say much about each other.
     most, fading, strength = (80, 0.5, 1.9) if len(task.values) < 3_000 else (40, 0.65, 1.2)
     n_waves = int(np.clip(1_300 / max(n, 1) ** 1.5, 4, most))
     ranks = fit_ranks(task.values[:, :n], n_waves, fading, strength)
-    return ranks | with_prefix("guess", fit_first_guess(task, layout))
+    return ranks | with_prefix("guess", fit_first_guess(task, shape))
 
 
 class Features:
     def __init__(
-        self, weights: Weights, layout: Layout, device: str = "cpu", dtype: Any = None
+        self, weights: Weights, shape: Shape, device: str = "cpu", dtype: Any = None
     ) -> None:
-        self.layout = layout
+        self.shape = shape
         self.guess = FirstGuess(under_prefix("guess", weights), device)
         self._code = to_device(weights["code"], device)
         self._code = cast(self._code, dtype or self._code.dtype)
-        self._label_columns = to_device(layout.column_of[layout.n_numbers :], device)
-        self._label_codes = to_device(layout.code_of, device)
+        self._label_columns = to_device(shape.column_of[shape.n_numbers :], device)
+        self._label_codes = to_device(shape.code_of, device)
         self.ranks = Ranks(weights["knots"])
 
     def encode(self, x: Array, ranks: Array, is_known: Array) -> Encoded:
         """`x` has no NaN, and the float mask `is_known` says which of its cells may be seen."""
-        xp, n = namespace(x), self.layout.n_numbers
+        xp, n = namespace(x), self.shape.n_numbers
         known = is_known[:, :n]
         guesses, whole = self.guess.fills(x, is_known)
         surprise = self.guess.normal.surprise(whole)[:, :n].clip(-4, 4)

@@ -4,27 +4,43 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from impute_cli.models.contract import LEVELS, Layout, Weights
-from impute_cli.models.parts.arrays import Array, cast, namespace
-from impute_cli.models.parts.network import layer, new_layer
+from impute_cli.models.arrays import Array, cast, namespace
+from impute_cli.models.contract import LEVELS, Shape, Weights
+from impute_cli.models.nn.network import layer, new_layer
+
+# Outages give noisy gradients, and the network learns faster when its outputs move in small steps.
+_GATE_STEP, _SHIFT_STEP = 0.03, 0.1
 
 
-def new_heads(layout: Layout, d_hidden: int, n_guesses: int, rng: np.random.Generator) -> Weights:
-    gates = np.zeros((n_guesses, layout.n_numbers), np.float32)
+def new_heads(shape: Shape, d_hidden: int, n_guesses: int, rng: np.random.Generator) -> Weights:
+    gates = np.zeros((n_guesses, shape.n_numbers), np.float32)
     return (
         {"gates": gates}
-        | new_layer("out", d_hidden, layout.width, rng, 0)
-        | new_spread(layout, d_hidden, rng)
+        | new_layer("out", d_hidden, shape.width, rng, 0)
+        | new_spread(shape, d_hidden, rng)
     )
 
 
-def new_spread(layout: Layout, d_hidden: int, rng: np.random.Generator) -> Weights:
-    return new_layer("spread", d_hidden, layout.n_numbers * len(LEVELS), rng, 0)
+def new_spread(shape: Shape, d_hidden: int, rng: np.random.Generator) -> Weights:
+    return new_layer("spread", d_hidden, shape.n_numbers * len(LEVELS), rng, 0)
 
 
 def read_out(weights: Mapping[str, Array], hidden: Array, guesses: Array) -> tuple[Array, Array]:
     out, n = cast(layer(weights, "out", hidden), guesses.dtype), guesses.shape[2]
     return out[:, :n] + (weights["gates"] * guesses).sum(1), out[:, n:]
+
+
+def bend_the_line(
+    weights: Mapping[str, Array], hidden: Array, guesses: Array
+) -> tuple[Array, Array]:
+    """The numbers and the label logits."""
+    n = guesses.shape[2]
+    out = cast(layer(weights, "out", hidden), guesses.dtype)
+    gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
+        len(hidden), guesses.shape[1] - 1, n
+    )
+    bent = ((_GATE_STEP * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
+    return guesses[:, 0] + bent + _SHIFT_STEP * out[:, :n], out[:, n:]
 
 
 def error_quantiles(weights: Mapping[str, Array], hidden: Array) -> Array:

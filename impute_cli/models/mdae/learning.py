@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impute_cli.models.contract import LEVELS, Layout, Run, Weights
+from impute_cli.models.contract import LEVELS, Run, Shape, Weights
 from impute_cli.models.mdae.heads import error_quantiles
 from impute_cli.models.mdae.settings import NetworkSettings
-from impute_cli.models.parts.devices import training_device
-from impute_cli.models.parts.network import trunk
-from impute_cli.models.parts.training import (
+from impute_cli.models.nn.devices import training_device
+from impute_cli.models.nn.network import trunk
+from impute_cli.models.nn.training import (
     Dice,
     MaskedLoss,
     Parameters,
@@ -32,15 +32,17 @@ _RESUMED_STEPS, _RESUMED_RATE = 0.25, 0.4
 ReadOut = Callable[[Parameters, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     features: Tensor
     guesses: Tensor  # (rows, guesses, n_numbers)
     x: Tensor
     hidden: Tensor  # float masks of the cells that were corrupted
     visible: Tensor  # and of the other cells that count in the loss
 
-    def split(self, n_rows: int) -> list["Batch"]:
-        return [Batch(*parts) for parts in zip(*(part.split(n_rows) for part in self), strict=True)]
+    def split(self, n_rows: int) -> list["Minibatch"]:
+        return [
+            Minibatch(*parts) for parts in zip(*(part.split(n_rows) for part in self), strict=True)
+        ]
 
 
 class Trainer:
@@ -74,7 +76,7 @@ class Trainer:
         )
 
     def train(
-        self, layout: Layout, chunks: Iterator[Batch], read_out: ReadOut, quantile_weight: float
+        self, shape: Shape, chunks: Iterator[Minibatch], read_out: ReadOut, quantile_weight: float
     ) -> Weights:
         """Each chunk holds a whole number of batches."""
         n_batch, rng = self.n_batch, self._run.rng("dropout")
@@ -85,9 +87,9 @@ class Trainer:
         masks = ((draws >= self._dropout) / (1 - self._dropout)).to(self.dtype)
         levels = torch.tensor(LEVELS, device=self.device)[:, None]
 
-        masked_loss, steps = MaskedLoss(layout, _LABEL_WEIGHT, self.device), count()
+        masked_loss, steps = MaskedLoss(shape, _LABEL_WEIGHT, self.device), count()
 
-        def loss_of(parameters: Parameters, batch: Batch) -> Tensor:
+        def loss_of(parameters: Parameters, batch: Minibatch) -> Tensor:
             start = int(rng.integers(4 * n_batch))
             dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
             hidden = trunk(parameters, batch.features, dropout)
@@ -97,7 +99,7 @@ class Trainer:
 
             if next(steps) % _STEPS_TO_A_QUANTILE_LOSS:
                 return loss
-            some, n = slice(max(n_batch // 2, 1)), layout.n_numbers
+            some, n = slice(max(n_batch // 2, 1)), shape.n_numbers
             quantiles = error_quantiles(parameters, hidden[some]).swapaxes(1, 2)
             misses = (batch.x[some, :n] - numbers[some].detach())[:, None] - quantiles
             pinball = (misses * (levels - (misses < 0).float())).sum(1)

@@ -1,42 +1,26 @@
 """mDAE for a series: the same network, reading each row's neighbours in time."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
+from impute_cli.layout.timeline import Timeline
 from impute_cli.models.applying import lone_row, reconstruct_all
+from impute_cli.models.arrays import Array, to_device, to_numpy
 from impute_cli.models.contract import Model, Task, Weights, under_prefix, with_prefix
-from impute_cli.models.mdae.heads import error_quantiles, new_spread
+from impute_cli.models.mdae.heads import bend_the_line, error_quantiles, new_spread
 from impute_cli.models.mdae.settings import SeriesSettings, width_of
 from impute_cli.models.mdae.time_context import BEND_PRIOR, Context, TimeContext, fit_time_context
 from impute_cli.models.mdae.time_signals import Frame
-from impute_cli.models.parts.arrays import Array, cast, to_device, to_numpy
-from impute_cli.models.parts.blend import blended, fit_blend
-from impute_cli.models.parts.neighbours import with_context
-from impute_cli.models.parts.network import layer, new_layer, new_trunk, trunk, with_probabilities
-from impute_cli.models.timeline import Timeline
+from impute_cli.models.nn.network import new_layer, new_trunk, trunk, with_probabilities
+from impute_cli.models.stacker import blended, fit_blend
+from impute_cli.models.stats.neighbours import with_context
 
-# Outages give noisy gradients, and the network learns faster when its outputs move in small steps.
-_GATE_STEP, _SHIFT_STEP = 0.03, 0.1
 _N_GUESSES = 1 + len(BEND_PRIOR)
 
 # Training has seen the readings that it hides, which flatters it most deep inside an outage.
 _WIDER_WITH_DEPTH = 0.18
 _RISES_TO_A_RESET = 200
-
-
-def bend_the_line(
-    weights: Mapping[str, Array], hidden: Array, guesses: Array
-) -> tuple[Array, Array]:
-    """The numbers and the label logits."""
-    n = guesses.shape[2]
-    out = cast(layer(weights, "out", hidden), guesses.dtype)
-    gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
-        len(hidden), len(BEND_PRIOR), n
-    )
-    bent = ((_GATE_STEP * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
-    return guesses[:, 0] + bent + _SHIFT_STEP * out[:, :n], out[:, n:]
 
 
 def _caution(fills: np.ndarray, guesses: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -55,7 +39,7 @@ def _caution(fills: np.ndarray, guesses: np.ndarray, truth: np.ndarray) -> np.nd
 def _is_running_total(task: Task, n_numbers: int) -> np.ndarray:
     """(n_numbers,) whether a channel only ever rises, as a meter's reading does."""
     assert task.timeline
-    in_one_series = np.diff(task.timeline.series) == 0
+    in_one_series = np.diff(task.timeline.segments) == 0
     changes = np.diff(task.values[:, :n_numbers], axis=0)[in_one_series]
     return (changes > 0).sum(axis=0) >= _RISES_TO_A_RESET * ((changes < 0).sum(axis=0) + 0.1)
 
@@ -64,21 +48,21 @@ class SeriesMdae(Model[SeriesSettings]):
     Settings = SeriesSettings
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
-        assert self.rhythm
+        assert self.frequency
         self.weights, self._device = weights, device
-        self._context = TimeContext(under_prefix("context", weights), self.layout, self.rhythm)
+        self._context = TimeContext(under_prefix("context", weights), self.shape, self.frequency)
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
 
     def fit(self, task: Task) -> None:
-        assert self.rhythm
-        n, rng = self.layout.n_numbers, task.run.rng("network")
+        assert self.frequency
+        n, rng = self.shape.n_numbers, task.run.rng("network")
         width = width_of(self.settings, is_intricate=True, effort=task.run.effort)
-        self.load(with_prefix("context", fit_time_context(task, self.layout, self.rhythm)))
+        self.load(with_prefix("context", fit_time_context(task, self.shape, self.frequency)))
         network = new_trunk(
             self._unpack(lone_row(self))[0].shape[1], width, self.settings.blocks, rng
         )
-        network |= new_layer("out", width, self.layout.width, rng, 0) | new_spread(
-            self.layout, width, rng
+        network |= new_layer("out", width, self.shape.width, rng, 0) | new_spread(
+            self.shape, width, rng
         )
         network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0) | {
             "prior": np.tile(np.array(BEND_PRIOR, np.float32)[:, None], n)
@@ -91,24 +75,24 @@ class SeriesMdae(Model[SeriesSettings]):
             task.held_out[task.held_out_rows],
         )
         fills, guesses = reconstruct_all(self, inputs)[:, :n], self._unpack(inputs)[1].guesses
-        blend = fit_blend(self.layout, [fills, guesses[:, 0]], truth, [1, 0], cells_alike=10)
+        blend = fit_blend(self.shape, [fills, guesses[:, 0]], truth, [1, 0], cells_alike=10)
         caution = _caution(fills, guesses, truth[:, :n])
         # A bend could make a total run backwards, which the straight line never does.
         is_total = _is_running_total(task, n)
         blend[:, is_total], caution[:, is_total] = [[0], [1]], 0
         self.load(self.weights | {"blend": blend, "caution": caution})
 
-    def absorb(self, task: Task) -> None:
+    def refit(self, task: Task) -> None:
         self._train(task, self.weights, is_resumed=True)
 
     def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
-        rhythm = self.rhythm
-        assert timeline and rhythm
+        frequency = self.frequency
+        assert timeline and frequency
 
         def context_of(
             stretch: np.ndarray, keys: np.ndarray, wall: np.ndarray, own: np.ndarray
         ) -> np.ndarray:
-            frame = Frame.of(keys, wall, rhythm)
+            frame = Frame.of(keys, wall, frequency)
             described = self._context.describe(
                 np.nan_to_num(stretch), ~np.isnan(stretch), frame, own
             )
@@ -116,13 +100,13 @@ class SeriesMdae(Model[SeriesSettings]):
                 [part.reshape(len(own), math.prod(part.shape[1:])) for part in described]
             )
 
-        return with_context(values, timeline, rows, rhythm, context_of)
+        return with_context(values, timeline, rows, frequency, context_of)
 
     def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
         features, context = self._unpack(inputs)
         guesses = to_device(context.guesses, self._device)
         numbers, logits = bend_the_line(self._network, trunk(self._network, features), guesses)
-        z, n = to_numpy(with_probabilities(self.layout, numbers, logits)), self.layout.n_numbers
+        z, n = to_numpy(with_probabilities(self.shape, numbers, logits)), self.shape.n_numbers
         bent = z[:, :n].clip(context.limits[:, 0], context.limits[:, 1])
         line, own_cycle = context.guesses[:, 0], context.guesses[:, 1]
         fills, (cycle_share, doubt) = (
@@ -139,7 +123,7 @@ class SeriesMdae(Model[SeriesSettings]):
         return quantiles * np.exp(_WIDER_WITH_DEPTH * self._context.depth(context))[..., None]
 
     def _unpack(self, inputs: np.ndarray) -> tuple[Array, Context]:
-        p, n = self.layout.n_columns, self.layout.n_numbers
+        p, n = self.shape.n_columns, self.shape.n_numbers
         values, guesses, facts, limits, *rest = np.split(
             inputs, [p, p + _N_GUESSES * n, -1 - 3 * n, -1 - n, -1], axis=1
         )
@@ -154,8 +138,8 @@ class SeriesMdae(Model[SeriesSettings]):
     def _train(self, task: Task, weights: Weights, is_resumed: bool) -> None:
         from impute_cli.models.mdae.series_training import train_on_series
 
-        assert self.rhythm
+        assert self.frequency
         network = train_on_series(
-            task, self.layout, self.rhythm, self.settings, weights, is_resumed
+            task, self.shape, self.frequency, self.settings, weights, is_resumed
         )
         self.load(weights | with_prefix("net", network))

@@ -6,16 +6,16 @@ from itertools import cycle
 import numpy as np
 import torch
 
-from impute_cli.models.contract import Layout, Task, Weights, under_prefix
-from impute_cli.models.mdae.learning import Batch, Trainer
-from impute_cli.models.mdae.series import bend_the_line
+from impute_cli.layout.timeline import Frequency
+from impute_cli.models.arrays import to_device
+from impute_cli.models.contract import Shape, Task, Weights, under_prefix
+from impute_cli.models.mdae.heads import bend_the_line
+from impute_cli.models.mdae.learning import Minibatch, Trainer
 from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import TimeContext
 from impute_cli.models.mdae.time_signals import Frame
-from impute_cli.models.parts.arrays import to_device
-from impute_cli.models.parts.devices import trains_with_torch
-from impute_cli.models.parts.outages import OutagePattern
-from impute_cli.models.timeline import Rhythm
+from impute_cli.models.nn.devices import trains_with_torch
+from impute_cli.models.stats.outages import OutagePattern
 
 _CELLS_IN_A_STRETCH = 120_000
 _ROWS_USED = 0.7  # of those that one set of outages touches
@@ -25,19 +25,19 @@ _DEAD_CHANNELS = 0.015
 @trains_with_torch
 def train_on_series(
     task: Task,
-    layout: Layout,
-    rhythm: Rhythm,
+    shape: Shape,
+    frequency: Frequency,
     settings: SeriesSettings,
     weights: Weights,
     is_resumed: bool,
 ) -> Weights:
     assert task.timeline
-    (n_rows, p), keys = task.values.shape, task.timeline.keys(rhythm)
+    (n_rows, p), keys = task.values.shape, task.timeline.keys(frequency)
     n_steps = int(task.run.budget * np.clip(240 * (n_rows / 1_000) ** 0.52, 100, 1_400))
     network = under_prefix("net", weights)
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     device, dice = trainer.device, trainer.dice
-    context = TimeContext(under_prefix("context", weights), layout, rhythm, device)
+    context = TimeContext(under_prefix("context", weights), shape, frequency, device)
     pattern = OutagePattern.like(np.isnan(task.values))
     lengths = to_device(pattern.lengths, device)
 
@@ -45,18 +45,20 @@ def train_on_series(
     length = int(np.clip(_CELLS_IN_A_STRETCH // p, 2_000, 12_000))
     n_copies = -(-length // n_rows)
     rows = np.tile(np.arange(n_rows), n_copies)
-    keys = keys[rows] + np.repeat(np.arange(n_copies), n_rows) * (keys[-1] + 2 * rhythm.lookahead)
+    keys = keys[rows] + np.repeat(np.arange(n_copies), n_rows) * (
+        keys[-1] + 2 * frequency.lookahead
+    )
     stretches = [
         (
             to_device(np.nan_to_num(task.values[rows[own]]), device),
             to_device(~np.isnan(task.values[rows[own]]), device),
-            Frame.of(keys[own], task.timeline.wall[rows[own]], rhythm, device),
+            Frame.of(keys[own], task.timeline.wall[rows[own]], frequency, device),
         )
         for own in np.array_split(np.arange(len(rows)), max(len(rows) // length, 1))
     ]
     share_hit = 1 - (1 - settings.mu) ** p
 
-    def chunks() -> Iterator[Batch]:
+    def chunks() -> Iterator[Minibatch]:
         for values, is_known, frame in cycle(stretches):
             is_hidden = pattern.draw(len(values), p, settings.mu, dice.uniform, lengths)
             is_hidden = (is_hidden | (dice.uniform(1, p) < _DEAD_CHANNELS * (p > 1))) & is_known
@@ -75,18 +77,18 @@ def train_on_series(
             )
             features = context.features(described, is_seen[chosen]).to(trainer.dtype)
             hidden = is_hidden[chosen].float()
-            yield Batch(
+            yield Minibatch(
                 features, described.guesses, values[chosen], hidden, torch.zeros_like(hidden)
             )
 
-    def mixed() -> Iterator[Batch]:
+    def mixed() -> Iterator[Minibatch]:
         """Rows of several stretches in each batch, so that no season has a run of steps to itself."""
         source = chunks()
         while True:
             parts = [next(source) for _ in range(min(len(stretches), 4))]
             order = dice.uniform(sum(len(part.x) for part in parts)).argsort()
-            yield Batch(*(torch.cat(same)[order] for same in zip(*parts, strict=True)))
+            yield Minibatch(*(torch.cat(same)[order] for same in zip(*parts, strict=True)))
 
     order = task.run.rng("stretches").permutation(len(stretches))
     stretches = [stretches[i] for i in order]
-    return trainer.train(layout, mixed(), bend_the_line, quantile_weight=0.2)
+    return trainer.train(shape, mixed(), bend_the_line, quantile_weight=0.2)

@@ -10,7 +10,7 @@ Share = Annotated[float, Meta(ge=0, le=0.9)]
 Steps = Annotated[
     int, Meta(ge=0, le=10**8, description="Training steps; 0 goes by size and effort")
 ]
-Batch = Annotated[
+BatchSize = Annotated[
     int, Meta(ge=0, le=1 << 17, description="Rows in a step; 0 goes by size and device")
 ]
 Blocks = Annotated[int, Meta(ge=0, le=16, description="Residual blocks")]
@@ -19,7 +19,7 @@ Rate = Annotated[float, Meta(gt=0, le=1, description="Peak learning rate")]
 
 class NetworkSettings(NoSettings, frozen=True):
     steps: Steps = 0
-    batch: Batch = 0
+    batch: BatchSize = 0
     rate: Rate = 0.003
     width: Annotated[
         int,

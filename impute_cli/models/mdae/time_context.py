@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from impute_cli.models.contract import Layout, Task, Weights, under_prefix, with_prefix
+from impute_cli.layout.timeline import Frequency
+from impute_cli.models.arrays import Array, cast, namespace, take_rows, to_device
+from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.mdae.time_signals import Frame, Signals, n_phases
-from impute_cli.models.parts.arrays import Array, cast, namespace, take_rows, to_device
-from impute_cli.models.parts.neighbours import Edges, nearest_readings
-from impute_cli.models.parts.normal import Normal, fit_normal
-from impute_cli.models.timeline import Rhythm
+from impute_cli.models.stats.neighbours import Edges, nearest_readings
+from impute_cli.models.stats.normal import Normal, fit_normal
 
 _MOST_SIZES = 6  # that a channel's largest change counts for
 _DOUBT = 0.002  # the ridge on how channels move together
@@ -32,19 +32,19 @@ class Context(NamedTuple):
     is_new: Array  # (rows, 1) whether a level around the row is unlike any at the fit
 
 
-def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
+def fit_time_context(task: Task, shape: Shape, frequency: Frequency) -> Weights:
     """The usual shape of the long cycle, and how the channels' changes go together."""
     assert task.timeline
-    numbers = task.values[:, : layout.n_numbers]
+    numbers = task.values[:, : shape.n_numbers]
     x, is_known = np.nan_to_num(numbers), ~np.isnan(numbers)
-    frame = Frame.of(task.timeline.keys(rhythm), task.timeline.wall, rhythm)
-    signals = Signals(x, is_known, nearest_readings(is_known), frame, rhythm)
+    frame = Frame.of(task.timeline.keys(frequency), task.timeline.wall, frequency)
+    signals = Signals(x, is_known, nearest_readings(is_known), frame, frequency)
 
-    totals, counts = np.zeros((2, n_phases(rhythm), x.shape[1]))
+    totals, counts = np.zeros((2, n_phases(frequency), x.shape[1]))
     np.add.at(totals, frame.phase, (x - signals.level) * is_known)
     np.add.at(counts, frame.phase, is_known)
     # With few long cycles a phase's mean would be little more than the cell itself.
-    profile = totals / (counts + 4) * (counts >= 8) * rhythm.is_calendar
+    profile = totals / (counts + 4) * (counts >= 8) * frequency.is_calendar
 
     rest = np.where(is_known, signals.rest, np.nan)
     changes = np.concatenate([rest[:0], *(rest[k:] - rest[:-k] for k in (2, 8))])
@@ -58,7 +58,7 @@ def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
         np.vstack([changes / size, size * 0]).astype(np.float32),
         task.run.rng("changes"),
         8,
-        1.0 + _DOUBT * len(changes) / max(layout.n_numbers, 1),
+        1.0 + _DOUBT * len(changes) / max(shape.n_numbers, 1),
     )
     low, high = np.nanmin(numbers, axis=0, initial=0), np.nanmax(numbers, axis=0, initial=0)
     arrays = {
@@ -75,9 +75,9 @@ def fit_time_context(task: Task, layout: Layout, rhythm: Rhythm) -> Weights:
 
 class TimeContext:
     def __init__(
-        self, weights: Weights, layout: Layout, rhythm: Rhythm, device: str = "cpu"
+        self, weights: Weights, shape: Shape, frequency: Frequency, device: str = "cpu"
     ) -> None:
-        self._layout, self._rhythm = layout, rhythm
+        self._shape, self._frequency = shape, frequency
         self._profile, self._size, self._range, self._levels, self._swing = (
             to_device(weights[k], device) for k in ("profile", "size", "range", "levels", "swing")
         )
@@ -86,8 +86,8 @@ class TimeContext:
         # In float64, so that the number of rows in a product cannot show in float32.
         precise = {k: v.astype(np.float64) for k, v in under_prefix("changes", weights).items()}
         self._changes = Normal.load(precise, device)
-        self._label_columns = to_device(layout.column_of[layout.n_numbers :], device)
-        self._label_codes = to_device(layout.code_of, device)
+        self._label_columns = to_device(shape.column_of[shape.n_numbers :], device)
+        self._label_codes = to_device(shape.code_of, device)
 
     def describe(
         self,
@@ -97,13 +97,13 @@ class TimeContext:
         rows: Array,
     ) -> Context:
         """`values` is like X, with zeros where the boolean `is_known` is false."""
-        xp, n, rhythm = namespace(values), self._layout.n_numbers, self._rhythm
+        xp, n, frequency = namespace(values), self._shape.n_numbers, self._frequency
         nearest = nearest_readings(is_known)
-        edges = Edges.find(nearest, frame.keys, rows, rhythm.horizon, rhythm.step)
+        edges = Edges.find(nearest, frame.keys, rows, frequency.horizon, frequency.step)
         x, known = values[:, :n], is_known[:, :n]
         number_nearest = nearest[0][:, :n], nearest[1][:, :n]
         own = Edges(*(part[:, :n] for part in vars(edges).values()))
-        signals = Signals(x, known, number_nearest, frame, rhythm)
+        signals = Signals(x, known, number_nearest, frame, frequency)
 
         line = own.across(x) * own.exist
         others = self._from_others(signals.rest)
@@ -162,13 +162,13 @@ class TimeContext:
 
     def features(self, context: Context, is_known: Array) -> Array:
         """The network's input: the facts, and the bends of the channels that are down."""
-        xp, n = namespace(context.facts), self._layout.n_numbers
+        xp, n = namespace(context.facts), self._shape.n_numbers
         bends = xp.tanh(context.guesses[:, 1:] / (2 * self._size)) * ~is_known[:, None, :n]
         return xp.concat([context.facts, bends.reshape(len(bends), len(BEND_PRIOR) * n)], axis=1)
 
     def depth(self, context: Context) -> np.ndarray:
         """(rows, n_numbers) the scaled logarithm of the distance to the nearer reading."""
-        p, n = self._layout.n_columns, self._layout.n_numbers
+        p, n = self._shape.n_columns, self._shape.n_numbers
         return np.minimum(context.facts[:, p : p + n], context.facts[:, 2 * p : 2 * p + n]) - 0.4
 
     def _from_others(self, signal: Array) -> Array:
@@ -181,7 +181,7 @@ class TimeContext:
 
     def _labels(self, values: Array, is_known: Array, edges: Edges, rows: Array) -> list[Array]:
         """One-hot labels here and at both edges, fainter with distance."""
-        if not self._layout.n_labels:
+        if not self._shape.n_labels:
             return []
         xp, columns = namespace(values), self._label_columns
         codes = xp.where(is_known, values, -1)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from impute_cli.models.parts.arrays import Array, cast, namespace, to_device
-from impute_cli.models.parts.neighbours import Edges
-from impute_cli.models.timeline import Rhythm
+from impute_cli.layout.timeline import Frequency
+from impute_cli.models.arrays import Array, cast, namespace, to_device
+from impute_cli.models.stats.neighbours import Edges
 
 _FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
 _MOST_PHASES = 336
@@ -25,15 +25,17 @@ class Frame:
     clock: Array  # (rows, 6) sines and cosines of the cycles
 
     @classmethod
-    def of(cls, keys: np.ndarray, wall: np.ndarray, rhythm: Rhythm, device: str = "cpu") -> "Frame":
-        short, long = rhythm.cycles
+    def of(
+        cls, keys: np.ndarray, wall: np.ndarray, frequency: Frequency, device: str = "cpu"
+    ) -> "Frame":
+        short, long = frequency.cycles
 
         def moved(*arrays: np.ndarray) -> tuple[Array, Array]:
             return to_device(arrays[0], device), to_device(arrays[1], device)
 
         def lag(shift: int, weight: float) -> tuple[Array, Array]:
-            rows = np.searchsorted(keys, keys + shift - rhythm.step // 2).clip(0, len(keys) - 1)
-            is_there = np.abs(keys[rows] - keys - shift) <= rhythm.step // 2
+            rows = np.searchsorted(keys, keys + shift - frequency.step // 2).clip(0, len(keys) - 1)
+            is_there = np.abs(keys[rows] - keys - shift) <= frequency.step // 2
             return moved(rows, (is_there * weight).astype(np.float32)[:, None])
 
         windows = [
@@ -49,8 +51,10 @@ class Frame:
                 [wall % short / short, 2 * (wall % short) / short, wall % long / long]
             )
         )
-        clock = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32) * rhythm.is_calendar
-        phase = (wall + rhythm.step // 4) % long * n_phases(rhythm) // long
+        clock = (
+            np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32) * frequency.is_calendar
+        )
+        phase = (wall + frequency.step // 4) % long * n_phases(frequency) // long
         return cls(
             to_device(keys, device),
             [
@@ -64,8 +68,8 @@ class Frame:
         )
 
 
-def n_phases(rhythm: Rhythm) -> int:
-    return min(rhythm.cycles[1] // rhythm.step, _MOST_PHASES) if rhythm.is_calendar else 1
+def n_phases(frequency: Frequency) -> int:
+    return min(frequency.cycles[1] // frequency.step, _MOST_PHASES) if frequency.is_calendar else 1
 
 
 def _window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -83,12 +87,17 @@ class Signals:
     """The channels split into level, cycles and the rest, with a value in every row."""
 
     def __init__(
-        self, x: Array, is_known: Array, nearest: tuple[Array, Array], frame: Frame, rhythm: Rhythm
+        self,
+        x: Array,
+        is_known: Array,
+        nearest: tuple[Array, Array],
+        frame: Frame,
+        frequency: Frequency,
     ) -> None:
         xp, self._is_known = namespace(x), is_known
         known = cast(is_known, xp.float32)
         every_row = xp.arange(len(x), device=x.device)
-        self.near = Edges.find(nearest, frame.keys, every_row, rhythm.near, rhythm.step)
+        self.near = Edges.find(nearest, frame.keys, every_row, frequency.near, frequency.step)
         short_level, self.level = (_window_mean(x, known, window)[0] for window in frame.windows)
         self.daily = self._average((x - short_level) * known, known, frame.lags)
         self.weekly = self._average((x - self.level) * known, known, frame.long_lags, self.daily)

@@ -1,0 +1,83 @@
+"""Rows on their way from reading to writing, and what is to become of each of their holes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from impute_cli.columns.matrix import Matrix
+from impute_cli.columns.reading import Reading
+from impute_cli.tables.base import Batch
+
+
+class Fate(IntEnum):
+    """Of a cell in a column that is filled. All but the first two are reasons for leaving a hole."""
+
+    NOTHING = 0
+    FILL = 1
+    EMPTY_ROW = 2
+    OVER_MAX_GAP = 3
+    OUTAGE_TOO_LONG = 4
+    TOO_UNCERTAIN = 5
+    UNFINISHED_LINE = 6
+
+
+@dataclass(frozen=True)
+class Rows:
+    matrix: Matrix
+    fates: np.ndarray  # (rows, table's columns) uint8
+    numbers: np.ndarray  # (rows,) from 0; negative in rows that are only context
+    lines: np.ndarray
+    # Rows that have been sorted carry no cells.
+    batch: Batch | None = None
+    readings: Sequence[Reading] = ()  # by the table's columns
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Of several tables with the same columns."""
+        if len(parts) == 1:
+            return parts[0]
+        matrix = Matrix(*map(np.concatenate, zip(*(part.matrix for part in parts), strict=True)))
+        fates, lines = (
+            np.concatenate([getattr(p, name) for p in parts]) for name in ("fates", "lines")
+        )
+        readings = list(map(Reading.join, zip(*(part.readings for part in parts), strict=True)))
+        return cls(matrix, fates, np.arange(len(fates)), lines, None, readings)
+
+    def __len__(self) -> int:
+        return len(self.fates)
+
+    @property
+    def to_fill(self) -> np.ndarray:
+        return self.fates == Fate.FILL.value
+
+    @property
+    def is_empty(self) -> np.ndarray:
+        return np.all([reading.is_hole for reading in self.readings], axis=0)
+
+    def leaving(
+        self, is_left: np.ndarray, why: Fate, positions: Sequence[int] | None = None
+    ) -> "Rows":
+        """With some holes given up, of all columns or of the given ones."""
+        if not is_left.any():
+            return self
+        columns, fates = slice(None) if positions is None else list(positions), self.fates.copy()
+        fates[:, columns] = np.where(
+            is_left & self.to_fill[:, columns], why.value, fates[:, columns]
+        )
+        return replace(self, fates=fates)
+
+    def unfilled(self) -> "Rows":
+        return self.leaving(np.array(True), Fate.NOTHING)
+
+    def split(self, n_rows: int) -> "tuple[Rows, Rows]":
+        def part(rows: slice, batch: Batch | None) -> Rows:
+            matrix = Matrix(*(array[rows] for array in self.matrix))
+            readings = [reading.take(rows) for reading in self.readings]
+            return Rows(
+                matrix, self.fates[rows], self.numbers[rows], self.lines[rows], batch, readings
+            )
+
+        first, rest = self.batch.split(n_rows) if self.batch else (None, None)
+        return part(slice(n_rows), first), part(slice(n_rows, None), rest)

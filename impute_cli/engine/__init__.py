@@ -1,0 +1,1 @@
+"""Sample, train, fill and summarize: the one path that every command takes."""

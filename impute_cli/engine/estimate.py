@@ -1,0 +1,77 @@
+"""Ask the model about some rows: their fills, how sure those are, or draws in their place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from impute_cli.columns.rows import Rows
+from impute_cli.layout.series import Neighbourhood
+from impute_cli.models.applying import best_guess
+from impute_cli.models.uncertainty.calibration import Calibration, confidence_of
+from impute_cli.models.uncertainty.draws import draw_in_time, draw_rows
+
+_ONE_DEVIATION = 0.6827
+
+
+@dataclass(frozen=True)
+class Request:
+    level: float | None = None  # of the intervals
+    max_uncertainty: float | None = None
+    draw: int | None = None  # 0 is the table with its holes
+    seed: int = 0
+    every_row: bool = False  # and not only those that have a hole to fill
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Standardized, and like X or its numbers. Rows that were not asked about hold zeros."""
+
+    values: np.ndarray
+    nearby: np.ndarray | None = None  # in a series, the level around each number
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    confidence: np.ndarray | None = None  # of each label
+    is_unsure: np.ndarray | None = None
+
+
+def estimate(
+    calibration: Calibration | None, request: Request, rows: Rows, around: Neighbourhood | None
+) -> Estimate:
+    if calibration is None:
+        return Estimate(np.full(rows.matrix.values.shape, np.nan, np.float32))
+    model, n = calibration.model, calibration.model.shape.n_numbers
+    is_asked = rows.to_fill.any(axis=1) & (request.draw != 0)
+    asked = np.flatnonzero(is_asked | request.every_row)
+    if around:
+        inputs = model.inputs(around.values, around.timeline, around.places[asked])
+    else:
+        inputs = model.inputs(rows.matrix.values, None, asked)
+    best = best_guess(model, inputs)
+    parts = {"values": best}
+    if around:
+        parts["nearby"] = inputs[:, best.shape[1] :][:, :n]
+    if request.max_uncertainty is not None:
+        low, high = calibration.bounds(inputs, best, _ONE_DEVIATION)
+        doubt = np.hstack([(high - low) / 2, 1 - confidence_of(model, inputs, best)])
+        parts["is_unsure"] = doubt > request.max_uncertainty
+    if request.draw and around:
+        timeline = around.timeline.take(around.places[asked])
+        parts["values"] = draw_in_time(calibration, inputs, timeline, request.seed, request.draw)
+    elif request.draw:
+        parts["values"] = draw_rows(
+            calibration, inputs, rows.numbers[asked], request.seed, request.draw
+        )
+    if request.level:  # what is said of a fill must be true of the one that is written
+        written, (low, high) = parts["values"], calibration.bounds(inputs, best, request.level)
+        parts["lower"], parts["upper"] = (
+            np.minimum(low, written[:, :n]),
+            np.maximum(high, written[:, :n]),
+        )
+        parts["confidence"] = confidence_of(model, inputs, written)
+
+    def for_all_rows(part: np.ndarray) -> np.ndarray:
+        spread = np.zeros((len(rows), part.shape[1]), part.dtype)
+        spread[asked] = part
+        return spread
+
+    return Estimate(**{name: for_all_rows(part) for name, part in parts.items()})

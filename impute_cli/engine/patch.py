@@ -1,0 +1,78 @@
+"""Fills as a patch of the holes, P_Ω(X) + P_Ω⊥(Z), with the columns that say how sure they are."""
+
+import numpy as np
+import polars as pl
+
+from impute_cli.columns.rows import Fate
+from impute_cli.engine.estimate import Request
+from impute_cli.engine.fill import ColumnFills, Filled, Filler
+from impute_cli.tables.base import Fill, Patch
+
+_NO_FILLS = ColumnFills(np.zeros(0, int), np.zeros(0))
+
+
+class FillPatcher:
+    def __init__(self, filler: Filler, draw: int | None) -> None:
+        codec, options = self._codec, self._options = filler.codec, filler.options
+        self.request = Request(options.interval, options.max_uncertainty, draw, options.seed)
+        # In the bundle's order and under its names, so that every file gets the same columns.
+        positions = (codec.positions.get(column.name) for column in codec.schema.columns)
+        self._filled = [p for p in positions if p is not None and codec.columns[p].is_filled]
+        self.added_names = [
+            f"{codec.columns[p].name}_{part}" for p in self._filled for part in self._parts(p)
+        ]
+        self.added_names += [".imp", ".id"] if options.draws else []
+
+    def patch(self, filled: Filled) -> Patch:
+        fills = {
+            p: Fill(own.rows, self._codec.spell(p, own.values)) for p, own in filled.fills.items()
+        }
+        if self._options.with_original:
+            fills |= _with_the_other_holes_emptied(filled, fills)
+        added = []
+        for position in self._filled:
+            if self._options.indicator:
+                added.append(pl.Series(filled.rows.fates[:, position] == Fate.FILL.value))
+            if self._options.interval:
+                added += self._interval(filled, position)
+        if self.request.draw is not None:
+            numbers = filled.rows.numbers + 1
+            added += [pl.Series(np.full_like(numbers, self.request.draw)), pl.Series(numbers)]
+        named = zip(added, self.added_names, strict=True)
+        return Patch(fills, [column.alias(name) for column, name in named])
+
+    def _parts(self, position: int) -> list[str]:
+        interval = ["lower", "upper"] if self._codec.columns[position].numbers else ["probability"]
+        return ["imputed"] * self._options.indicator + (interval if self._options.interval else [])
+
+    def _interval(self, filled: Filled, position: int) -> list[pl.Series]:
+        """An observed cell is its own bounds, and certain; a cell that stays unknown has none."""
+        codec, reading = self._codec, filled.rows.readings[position]
+        own = filled.fills.get(position, _NO_FILLS)
+        if not codec.columns[position].numbers:
+            probability = np.where(reading.is_hole, np.nan, 1.0)
+            probability[own.rows] = 1 if own.probability is None else own.probability
+            return [codec.spell_share(probability)]
+        cells = filled.batch.cells(position)
+        observed = (
+            cells.str.strip_chars() if cells.dtype == pl.String else pl.Series(reading.values)
+        )
+        observed = observed.set(pl.Series(np.isnan(reading.values)), None)
+        ends = own.bounds or (own.values, own.values)
+        return [observed.clone().scatter(own.rows, codec.spell(position, end)) for end in ends]
+
+
+def _with_the_other_holes_emptied(filled: Filled, fills: dict[int, Fill]) -> dict[int, Fill]:
+    """mice would take a marker such as -999 for a reading."""
+    emptied, to_fill = {}, filled.rows.to_fill
+    for position, reading in enumerate(filled.rows.readings):
+        cells = filled.batch.cells(position)
+        rows = np.flatnonzero(
+            reading.is_hole & cells.is_not_null().to_numpy() & ~to_fill[:, position]
+        )
+        if len(rows):
+            own = fills.get(position, Fill(rows[:0], cells.clear()))
+            values = own.values.clone().extend_constant(None, len(rows))
+            all_rows = np.concatenate([own.rows, rows])
+            emptied[position] = Fill(np.sort(all_rows), values.gather(np.argsort(all_rows)))
+    return emptied

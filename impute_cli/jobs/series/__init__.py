@@ -1,1 +1,0 @@
-"""Tables whose rows are readings in time."""

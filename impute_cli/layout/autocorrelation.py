@@ -1,0 +1,81 @@
+"""How much a sample's rows have in common with their neighbours in time."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from impute_cli.columns.column import Role, Schema
+from impute_cli.layout.timeline import Timeline
+
+_MOST_CHANNELS = 200
+_FEWEST_STEPS = 24
+
+
+class Channels:
+    def __init__(self, schema: Schema, values: np.ndarray) -> None:
+        self._columns, self._values = schema.inputs, values
+        self._ranks: dict[int, np.ndarray] = {}
+
+    def without(self, names: Collection[str]) -> np.ndarray:
+        """The standardized ranks of the numbers or, failing those, of having the commonest label."""
+        kept = [
+            j for j, c in enumerate(self._columns) if c.name not in names and c.role != Role.FLAG
+        ]
+        kept = [j for j in kept if self._columns[j].numbers] or kept
+        ranks = [self._rank(j) for j in kept[:_MOST_CHANNELS]]
+        return np.array(ranks).reshape(len(ranks), len(self._values)).T
+
+    def unexplained(self, channels: np.ndarray) -> np.ndarray:
+        """What is left of each channel once the rest of its row has had its say."""
+        labels = self._values[:, [not column.numbers for column in self._columns]]
+        one_hot = (labels[:, :20, None] == np.arange(12)).reshape(len(labels), -1)
+        known = np.column_stack([np.nan_to_num(channels), one_hot, np.ones(len(labels))])
+        precision = np.linalg.inv(known.T @ known + np.eye(known.shape[1]))
+        return np.where(np.isnan(channels), np.nan, (known @ precision)[:, : channels.shape[1]])
+
+    def _rank(self, j: int) -> np.ndarray:
+        if j not in self._ranks:
+            cells = pl.Series(self._values[:, j]).fill_nan(None)
+            cells = cells if self._columns[j].numbers else cells == cells.drop_nulls().mode().min()
+            ranks = cells.rank().cast(pl.Float64).to_numpy()
+            self._ranks[j] = (ranks - np.nanmean(ranks)) / (np.nanstd(ranks) + 1e-9)
+        return self._ranks[j]
+
+
+def roughness(channels: np.ndarray, timeline: Timeline) -> float:
+    """How unlike neighbours are: 0 is equal, and 1 unrelated."""
+    first, second = _neighbours(channels, timeline)
+    squares = (first - second) ** 2
+    return float(np.nansum(squares) / 2 / max((~np.isnan(squares)).sum(), 1))
+
+
+def share_smooth(channels: np.ndarray, timeline: Timeline) -> float:
+    """Of the channels, those that clearly correlate with their next reading within a series."""
+    series = pl.lit(pl.Series(timeline.segments))
+    frame = pl.DataFrame(channels, orient="row").fill_nan(None)
+    centered = frame.select(pl.all() - pl.all().mean().over(series)).to_numpy()
+    first, second = _neighbours(centered, timeline)
+    is_pair = ~np.isnan(first + second)
+    spread = np.where(is_pair, first**2 + second**2, 0).sum(axis=0) / 2
+    correlation = np.nansum(first * second, axis=0) / (spread + 1e-30)
+    return float((correlation > np.maximum(0.35, 3.5 / np.sqrt(is_pair.sum(axis=0) + 1))).mean())
+
+
+def zigzags(channels: np.ndarray, timeline: Timeline) -> bool:
+    """Whether stations take turns: rows come in bunches, each most like one of the bunch before."""
+    steps = timeline.steps()
+    if len(steps) < _FEWEST_STEPS or (steps < np.quantile(steps, 0.97) / 10).mean() < 0.3:
+        return False
+    ordered = channels[timeline.order()[:20_000], :20]
+    lags = range(1, min(len(ordered) // 3, 33))
+    unlike = [
+        np.nansum((ordered[lag:] - ordered[:-lag]) ** 2) / (len(ordered) - lag) for lag in lags
+    ]
+    return bool(min(unlike) < unlike[0] / 3)
+
+
+def _neighbours(channels: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+    order = timeline.order()
+    pairs = np.flatnonzero(np.diff(timeline.segments[order]) == 0)
+    return channels[order[pairs]], channels[order[pairs + 1]]

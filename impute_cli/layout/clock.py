@@ -1,0 +1,176 @@
+"""The columns that are a series' clock: find how they tell the time, read it, and write new times."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.profile import as_numbers, as_text
+from impute_cli.columns.roles import is_compact_date
+from impute_cli.layout.time_text import (
+    DAY,
+    END_OF_DAY,
+    OFFSET,
+    SECOND,
+    formats_like,
+    joined_text,
+    likelier_order,
+    parse_times,
+    spelling_like,
+    split_offsets,
+    swap_day_and_month,
+)
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+class Clock(Struct, frozen=True):
+    """No columns means row order. A second column is the time of day; three or more are year, month, day and so on."""
+
+    columns: tuple[str, ...]
+    kind: Literal["rows", "text", "number"]
+    formats: tuple[str, ...] = ()  # for text: the usual one, then others that the column holds
+    unit: float = SECOND  # for numbers: milliseconds in one
+    is_calendar: bool = True  # whether hours and days mean something
+
+    @property
+    def is_time_of_day(self) -> bool:
+        return bool(self.formats) and not re.search("%[Yy]", self.formats[0])
+
+    def read(self, cells: Sequence[pl.Series], style: NumberStyle) -> tuple[np.ndarray, np.ndarray]:
+        """Milliseconds as the local clock shows them, and since 1970; NO_TIME where unreadable."""
+        if len(cells) == 1 and cells[0].dtype in (pl.Date, pl.Datetime):
+            stamps = cells[0].cast(pl.Datetime) if cells[0].dtype == pl.Date else cells[0]
+            wall, elapsed = stamps.dt.replace_time_zone(None).dt.epoch("ms"), stamps.dt.epoch("ms")
+            is_endless = ~stamps.dt.year().is_between(2, 9998).fill_null(True)  # "until 9999-12-31"
+            wall, elapsed = wall.set(is_endless, None), elapsed.set(is_endless, None)
+        elif self.kind == "number":
+            numbers = (
+                cells[0].dt.total_milliseconds() / self.unit
+                if cells[0].dtype == pl.Duration
+                else cells[0]
+            )
+            wall = elapsed = (
+                pl.Series(as_numbers(numbers, style) * self.unit)
+                .round()
+                .cast(pl.Int64, strict=False)
+            )
+        else:
+            if len(cells) == 1 and re.fullmatch(r"(%[YmdHMS])+", self.formats[0]):
+                cells = [_digits(cells[0], style)]
+            text, offsets = split_offsets(joined_text(cells))
+            wall = parse_times(text, self.formats)
+            if wall.null_count() > text.null_count():  # today's file may be saved another way
+                wall = parse_times(
+                    text, [*self.formats, *formats_like(text.filter(wall.is_null()), self.formats)]
+                )
+            elapsed = wall - offsets
+        return wall.fill_null(NO_TIME).to_numpy(), elapsed.fill_null(NO_TIME).to_numpy()
+
+    def write(
+        self,
+        wall: np.ndarray,
+        elapsed: np.ndarray,
+        like: Sequence[pl.Series],
+        examples: Sequence[pl.Series],
+    ) -> list[pl.Series]:
+        """The cells of new rows, spelled as the examples are, with the offsets of the rows `like`."""
+        stamps = pl.Series(wall).cast(pl.Datetime("ms"))
+        if len(like) == 1 and like[0].dtype == pl.Datetime:
+            return [pl.Series(elapsed).cast(pl.Datetime("ms"))]
+        if self.kind == "number":
+            numbers = pl.Series(elapsed / self.unit)
+            if self.is_calendar and self.unit < 1:  # nanoseconds are too long for a float
+                numbers = pl.Series(elapsed * round(1 / self.unit))
+            elif not self.is_calendar:
+                numbers = numbers.round_sig_figs(12)
+            is_text = like[0].dtype == pl.String
+            return [numbers.cast(pl.String).str.strip_suffix(".0") if is_text else numbers]
+        form = next(
+            iter(formats_like(split_offsets(joined_text(examples))[0], self.formats)),
+            self.formats[0],
+        )
+        forms = [form] if len(like) == 1 else re.split(r" (?=%[HI])", form, maxsplit=1)
+        forms = ["%Y", "%m", "%d", "%H", "%M"][: len(like)] if len(like) > 2 else forms
+        known = (
+            pl.Series(self.read(examples, NumberStyle())[0])
+            .replace(NO_TIME, None)
+            .cast(pl.Datetime("ms"))
+        )
+        spellings = [
+            spelling_like(part, known, written)
+            for part, written in zip(forms, examples, strict=True)
+        ]
+        cells = [stamps.dt.strftime(spelling) for spelling in spellings]
+        if _ends_days_at_24(known, joined_text(examples), form):
+            eves, is_midnight = stamps.dt.offset_by("-1d"), pl.Series(wall % DAY == 0)
+            cells = [
+                eves.dt.strftime(re.sub("%-?H", "24", spelling)).zip_with(is_midnight, usual)
+                for spelling, usual in zip(spellings, cells, strict=True)
+            ]
+        cells[-1] += joined_text(like).str.extract(OFFSET, 2).fill_null("")
+        typed: dict[type, pl.Series] = {pl.Date: stamps.dt.date(), pl.Time: stamps.dt.time()}
+        return [typed.get(type(old.dtype), new) for old, new in zip(like, cells, strict=True)]
+
+
+ROW_ORDER = Clock((), "rows", is_calendar=False)
+
+
+def find_clock(
+    names: Sequence[str], cells: Sequence[pl.Series], style: NumberStyle
+) -> Clock | None:
+    """How these columns tell the time, if they do. Day or month first is decided on all cells."""
+    if len(cells) == 1 and cells[0].dtype == pl.Duration:
+        return Clock(tuple(names), "number", is_calendar=False)
+    numbers = as_numbers(cells[0], style)
+    numbers = numbers[~np.isnan(numbers)]
+    is_numeric = len(cells) == 1 and len(numbers) * 2 > as_text(cells[0]).count()
+    if is_numeric and not (
+        (numbers % 1 == 0).all()
+        and (is_compact_date(numbers) or is_compact_date(numbers * 100 + 1))
+    ):
+        return _number_clock(names[0], numbers)
+    text = split_offsets(joined_text([_digits(cells[0], style)] if is_numeric else cells))[
+        0
+    ].drop_nulls()
+    formats = formats_like(text, ())
+    if not formats or parse_times(text, formats).count() < 0.9 * len(text):
+        return None
+    swapped = [swap_day_and_month(form) for form in formats]
+    if formats[0].startswith(("%d", "%m")) and "%m" in formats[0]:
+        formats = likelier_order(names[0], text, formats, swapped)
+    return Clock(tuple(names), "text", tuple(formats))
+
+
+def _ends_days_at_24(stamps: pl.Series, text: pl.Series, form: str) -> bool:
+    midnights = split_offsets(text.filter(stamps.dt.epoch("ms") % DAY == 0))[0]
+    return "%H" in form and midnights.str.contains(END_OF_DAY).any()
+
+
+def _digits(cells: pl.Series, style: NumberStyle) -> pl.Series:
+    """20120131, however a spreadsheet has dressed it as a number."""
+    return (
+        pl.Series(as_numbers(cells, style))
+        .cast(pl.Int64, strict=False)
+        .cast(pl.String)
+        .fill_null(as_text(cells))
+    )
+
+
+def _number_clock(name: str, numbers: np.ndarray) -> Clock:
+    for unit in (1_000.0, 1.0, 1e-3, 1e-6):
+        if numbers.min() * unit > 1e11 and numbers.max() * unit < 4.2e12:  # 1973 to 2103
+            return Clock((name,), "number", unit=unit)
+    if re.search("date|datum", name, re.IGNORECASE) and 20_000 < numbers.min() < 80_000:
+        return Clock((name,), "number", unit=DAY)
+    steps = np.diff(np.unique(numbers))
+    return Clock(
+        (name,),
+        "number",
+        unit=SECOND / float(np.median(steps)) if len(steps) else SECOND,
+        is_calendar=False,
+    )

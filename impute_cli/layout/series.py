@@ -1,0 +1,44 @@
+"""What a fit finds out about a series, and its rows once they are placed in time."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from impute_cli.columns.rows import Rows
+from impute_cli.layout.clock import Clock
+from impute_cli.layout.timeline import Frequency, Timeline
+
+
+class SeriesSpec(msgspec.Struct, frozen=True):
+    clock: Clock
+    by: tuple[str, ...]
+    n_groups: int
+    frequency: Frequency = msgspec.field(name="rhythm")
+    lookahead: int = 0
+    longest_scored: int = 0  # rows in the longest outage that the held-out error covers
+    spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
+
+
+@dataclass(frozen=True)
+class Placed:
+    rows: Rows
+    timeline: Timeline
+    open_segments: set[int]  # those that may yet get rows
+
+    def split(self, n_rows: int) -> "tuple[Placed, Placed]":
+        first, rest = self.rows.split(n_rows)
+        later = self.timeline.take(slice(n_rows, None))
+        still_open = self.open_segments | set(later.segments.tolist())
+        return Placed(first, self.timeline.take(slice(n_rows)), still_open), Placed(
+            rest, later, self.open_segments
+        )
+
+
+class Neighbourhood(NamedTuple):
+    """All that some rows' fills depend on, in order of segment and time."""
+
+    values: np.ndarray
+    timeline: Timeline
+    places: np.ndarray  # of the rows themselves

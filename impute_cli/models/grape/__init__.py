@@ -1,0 +1,1 @@
+"""GRAPE (You, Ma, Ding, Kochenderfer and Leskovec): rows and columns as a bipartite graph."""

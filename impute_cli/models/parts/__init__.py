@@ -1,1 +1,0 @@
-"""Pieces that several models are built from."""

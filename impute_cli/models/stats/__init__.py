@@ -1,0 +1,1 @@
+"""Statistical parts that several models are built from."""

@@ -1,0 +1,77 @@
+"""Outages: runs of missing readings, on one channel or on all at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from impute_cli.layout.timeline import run_lengths
+from impute_cli.models.arrays import Array, cast, namespace, running_max
+
+_N_LENGTHS = 512
+_USUAL_LONGEST = 48
+_LONGEST = 400
+
+
+@dataclass(frozen=True)
+class OutagePattern:
+    lengths: np.ndarray  # equally likely
+    together: float  # the share of hidden cells that are hidden in all channels at once
+
+    @classmethod
+    def like(cls, is_hole: np.ndarray) -> "OutagePattern":
+        """Half the cells are in outages like the table's own; the rest cover all short lengths."""
+        longest = int(np.clip(len(is_hole) // 25, 1, _LONGEST))
+        shares = (np.arange(_N_LENGTHS) + 0.5) / _N_LENGTHS
+        lengths = ((min(longest, _USUAL_LONGEST) + 1) ** shares).astype(np.int64)
+        own = run_lengths(is_hole)
+        if len(own := np.sort(own[own <= longest])):
+            n_own = int(lengths.sum() / own.mean()) + 1
+            lengths = np.concatenate(
+                [lengths, own[((np.arange(n_own) + 0.5) / n_own * len(own)).astype(int)]]
+            )
+        is_down = (
+            is_hole.mean(axis=1) > 0.6 if is_hole.shape[1] > 1 else np.zeros(len(is_hole), bool)
+        )
+        return cls(
+            lengths, float(np.clip(is_hole[is_down].sum() / max(is_hole.sum(), 1), 0.08, 0.6))
+        )
+
+    def draw(
+        self,
+        n_rows: int,
+        n_columns: int,
+        share: float,
+        uniform: Callable[..., Array],
+        lengths: Array,
+    ) -> Array:
+        """A mask that hides about `share` of the cells. `lengths` is ours, on `uniform`'s device."""
+        xp, chance = namespace(lengths), share / self.lengths.mean()
+        draws = uniform(n_rows, n_columns + 1)
+        draws[:, :-1] /= chance * (1 - self.together)
+        draws[:, -1] /= chance * self.together + 1e-30
+        rows = xp.arange(n_rows, device=lengths.device)[:, None]
+        # A draw below 1 starts an outage, and being uniform there it also picks the length.
+        picks = cast((draws * len(lengths)).clip(0, len(lengths) - 1), xp.int64)
+        is_hidden = running_max((rows + lengths[picks]) * (draws < 1)) > rows
+        return is_hidden[:, :-1] | is_hidden[:, -1:]
+
+    def draw_exactly(
+        self, shape: tuple[int, ...], share: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """As `draw`, but no column of a short table gets far more or far less than its share."""
+        is_hidden = np.zeros(shape, bool)
+        n_wanted = share * shape[0]
+        for columns in (slice(None), *range(shape[1])):
+            is_shared = isinstance(columns, slice)
+            view = is_hidden[:, columns] if is_shared else is_hidden[:, columns, None]
+            goal, n_hidden = (
+                round(n_wanted * (self.together if is_shared else 1)),
+                view[:, :1].sum(),
+            )
+            while n_hidden < goal and shape[1]:
+                length = min(int(rng.choice(self.lengths)), goal - n_hidden)
+                outage = view[(start := rng.integers(shape[0] - length + 1)) : start + length]
+                n_hidden += length - outage[:, 0].sum()
+                outage[:] = True
+        return is_hidden

@@ -1,0 +1,1 @@
+"""How sure a fill is: its interval, and draws in its place."""

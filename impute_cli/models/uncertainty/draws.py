@@ -1,0 +1,116 @@
+"""Joint draws of the holes. A draw depends on the seed, its number and its row's number alone."""
+
+import numpy as np
+
+from impute_cli.layout.timeline import Timeline
+from impute_cli.models.applying import in_blocks
+from impute_cli.models.contract import Shape, under_prefix
+from impute_cli.models.stats.chance import row_chances, row_normals
+from impute_cli.models.stats.normal import Normal
+from impute_cli.models.uncertainty.calibration import SCALES, Calibration, normal_chances
+
+_MOST_ROUNDS = 12  # a row with more holes draws several in a round
+_PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure
+_ORDER, _VALUE, _PARAMETERS, _NOISE = range(4)
+
+
+def draw_rows(
+    calibration: Calibration, inputs: np.ndarray, rows: np.ndarray, seed: int, draw: int
+) -> np.ndarray:
+    """Draw each row's holes one at a time, in a random order, each given those before it."""
+    shape, values = calibration.model.shape, inputs.copy()
+    n, columns = shape.n_numbers, np.arange(shape.n_columns)
+    is_hole = np.isnan(inputs)
+    keys = np.where(is_hole, row_chances(seed, _ORDER, draw, rows[:, None], columns), 2)
+    n_holes = is_hole.sum(axis=1, keepdims=True)
+    turns = np.where(
+        is_hole,
+        keys.argsort(axis=1).argsort(axis=1) * _MOST_ROUNDS // np.maximum(n_holes, _MOST_ROUNDS),
+        -1,
+    )
+    for turn in range(turns.max(initial=-1) + 1):
+        due = np.flatnonzero((turns == turn).any(axis=1))
+        current, counters = values[due], (_VALUE, draw, rows[due, None])
+        scores = row_normals(seed, *counters, columns[:n]) + _parameter_doubt(
+            calibration, current, seed, draw
+        )
+        drawn = _sample(calibration, current, scores, row_chances(seed, *counters, columns[n:]))
+        values[due] = np.where(turns[due] == turn, drawn, current)
+    return values
+
+
+def draw_in_time(
+    calibration: Calibration, inputs: np.ndarray, timeline: Timeline, seed: int, draw: int
+) -> np.ndarray:
+    """Each cell's own distribution, at scores that are alike for neighbours in time and across channels."""
+    model = calibration.model
+    assert model.frequency
+    n, columns = model.shape.n_numbers, np.arange(model.shape.n_columns)
+    ticks = (timeline.elapsed[:, None] + model.frequency.step // 2) // model.frequency.step
+    across = Normal.load(under_prefix("channels", calibration.weights))
+    deviations = np.linalg.norm(across.times_precision(np.eye(n), -0.5), axis=0)
+    mixes = np.vstack(
+        [
+            calibration.weights["scales"],
+            np.full((len(columns) - n, len(SCALES)), len(SCALES) ** -0.5),
+        ]
+    )
+    scores = np.zeros((len(inputs), len(columns)))
+    for scale, weights in zip(SCALES.tolist(), mixes.T, strict=True):
+        angle = np.pi / 2 * (ticks % scale) / scale
+        ends = [
+            row_normals(
+                seed, _NOISE, draw, scale, timeline.segments[:, None], ticks // scale + k, columns
+            )
+            for k in (0, 1)
+        ]
+        noise = np.cos(angle) * ends[0] + np.sin(angle) * ends[1]
+        noise[:, :n] = across.times_precision(noise[:, :n], -0.5) / deviations
+        scores += weights * noise
+    chances = normal_chances(scores[:, n:])
+    return _sample(
+        calibration,
+        inputs,
+        scores[:, :n] + _parameter_doubt(calibration, inputs[:, :0], seed, draw),
+        chances,
+    )
+
+
+def _sample(
+    calibration: Calibration, inputs: np.ndarray, scores: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
+    """Like X: each number at its normal score, and each label at its uniform chance."""
+    model, parts, start = calibration.model, [], 0
+    n = model.shape.n_numbers
+    for z in in_blocks(model, inputs, model.reconstruct):
+        parts.append(
+            np.column_stack(
+                [z[:, :n], *_labels_at(model.shape, z, chances[start : start + len(z)])]
+            )
+        )
+        start += len(z)
+    drawn = np.concatenate(parts).astype(np.float32)
+    drawn[:, :n] += calibration.errors_at(calibration.raw_quantiles(inputs), scores)
+    return drawn
+
+
+def _labels_at(shape: Shape, z: np.ndarray, chances: np.ndarray) -> list[np.ndarray]:
+    spans = zip(shape.label_spans, chances.T, strict=True)
+    return [
+        (z[:, span].cumsum(axis=1)[:, :-1] < chance[:, None]).sum(axis=1) for span, chance in spans
+    ]
+
+
+def _parameter_doubt(
+    calibration: Calibration, values: np.ndarray, seed: int, draw: int
+) -> np.ndarray:
+    """The model's own uncertainty: in each draw, every column's regression is a little different."""
+    n_known = calibration.weights["n_known"]
+    known = np.nan_to_num(values[:, : len(n_known)][:, :64]).clip(-4, 4)
+    terms = np.column_stack([np.ones(len(values)), known])
+    tilts = row_normals(
+        seed, _PARAMETERS, draw, np.arange(terms.shape[1])[:, None], np.arange(len(n_known))
+    )
+    # Held-out errors already hold this doubt cell by cell, so on very few rows it is capped.
+    size = np.minimum(_PARAMETER_DOUBT / np.sqrt(n_known + 1), 0.4 / np.sqrt(terms.shape[1]))
+    return terms @ tilts.astype(np.float64) * size

@@ -1,0 +1,1 @@
+"""Share work out among processes or machines."""
