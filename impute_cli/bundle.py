@@ -15,17 +15,19 @@ from impute_cli.columns.column import Column, Schema
 from impute_cli.columns.matrix import Wild, n_codes
 from impute_cli.errors import ImputeError, UsageError
 from impute_cli.layout.series import SeriesSpec
-from impute_cli.models.applying import best_guess, lone_row
-from impute_cli.models.contract import Model, Shape, Weights, under_prefix
+from impute_cli.migration import from_format_1
+from impute_cli.models.contract import Shape, Weights, under_prefix
 from impute_cli.models.predictor import Predictor, PredictorSettings
-from impute_cli.models.registry import MODELS, model_class
+from impute_cli.models.registry import entry, model_class
+from impute_cli.models.stacker import Stack
 from impute_cli.models.uncertainty.calibration import Calibration
 
-FORMAT = 1
+FORMAT = 2
+_PARTS = ("model", "stack", "calibration", "predictor")  # of the arrays' names
 _KEY = "impute-cli"
 
 
-class HeldOutError(msgspec.Struct, frozen=True):
+class HeldOutError(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """RMSE in the column's units, or the share of wrong labels; `baseline` is the mean's or mode's."""
 
     error: float
@@ -33,7 +35,7 @@ class HeldOutError(msgspec.Struct, frozen=True):
     n_cells: int
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: str
     model: str
     settings: dict[str, Any]
@@ -43,14 +45,10 @@ class Manifest(msgspec.Struct, frozen=True):
     n_rows_sampled: int
     schema: Schema
     errors: dict[str, HeldOutError]
+    wild: Wild
     series: SeriesSpec | None = None
     predictor: dict[str, Any] | None = None  # its settings
     digests: tuple[str, ...] = ()  # of each fitted table's first rows, to know it again
-
-    @property
-    def wild(self) -> Wild:
-        """In a series a lone far reading may be the first of a new level."""
-        return "absurd" if self.series else "lone"
 
 
 class _Envelope(msgspec.Struct):
@@ -69,7 +67,8 @@ def shape_of(columns: Iterable[Column]) -> Shape:
 class Bundle:
     manifest: Manifest
     weights: Weights
-    _loaded: dict[str, Model[Any]] = field(
+    saved_format: int = FORMAT
+    _loaded: dict[str, Calibration] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -77,27 +76,19 @@ class Bundle:
         """What goes to another process is the data, not the loaded models."""
         return Bundle, (self.manifest, self.weights)
 
-    def model(self, device: str = "cpu") -> Model[Any] | None:
-        """The fitted model, or None where there was nothing for one to learn."""
-        if device in self._loaded:
-            return self._loaded[device]
-        manifest, weights = self.manifest, under_prefix("model", self.weights)
-        if not weights:
-            return None
-        kind = model_class(manifest.model, bool(manifest.series))
-        settings = msgspec.convert(manifest.settings, kind.Settings)
-        model = kind(
-            shape_of(manifest.schema.inputs),
-            settings,
-            manifest.series.frequency if manifest.series else None,
-        )
-        model.load(weights, device)
-        self._loaded[device] = model
-        return model
-
     def calibration(self, device: str = "cpu") -> Calibration | None:
-        model = self.model(device)
-        return Calibration(model, under_prefix("calibration", self.weights)) if model else None
+        """The fitted model, stacked and calibrated; None where there was nothing for one to learn."""
+        if self.weights and device not in self._loaded:
+            manifest, series = self.manifest, self.manifest.series
+            kind = model_class(manifest.model, bool(series))
+            settings = msgspec.convert(manifest.settings, kind.Settings)
+            model = kind(
+                shape_of(manifest.schema.inputs), settings, series.frequency if series else None
+            )
+            model.load(under_prefix("model", self.weights), device)
+            stack = Stack(model, under_prefix("stack", self.weights))
+            self._loaded[device] = Calibration(stack, under_prefix("calibration", self.weights))
+        return self._loaded.get(device)
 
     def predictor(self, device: str = "cpu") -> Predictor:
         target, calibration = self.manifest.schema.target, self.calibration(device)
@@ -128,26 +119,34 @@ def load_bundle(path: str) -> Bundle:
     if not is_bundle(path):
         with open(path, "rb"):  # the system's own word for a missing file or a folder comes first
             raise ImputeError(f"{path} is not a bundle. `impute-cli fit` makes one.")
+    too_new = ImputeError(f"{path} is from a newer impute-cli. Upgrade, or fit again.")
+    damaged = ImputeError(f"{path} is cut off, damaged or edited. Fit it again.")
     try:
         # safetensors checks every array's size against the file's before it reads any.
         with safetensors.safe_open(path, "numpy") as file:
             envelope = msgspec.json.decode(file.metadata()[_KEY], type=_Envelope)
-            if envelope.format > FORMAT:
-                raise ImputeError(f"{path} is from a newer impute-cli. Upgrade, or fit again.")
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if envelope.format != FORMAT or envelope.sha256 != _checksum(
-            bytes(envelope.manifest), weights
-        ):
-            raise ValueError("checksum")
-        bundle = Bundle(msgspec.json.decode(envelope.manifest, type=Manifest), weights)
-        if bundle.manifest.model not in MODELS:
-            raise ImputeError(f"{path} needs a newer impute-cli, with {bundle.manifest.model!r}.")
-        if model := bundle.model():  # weights that do not fit the columns fail now, not halfway
-            best_guess(model, lone_row(model))
-    except ImputeError:
-        raise
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, AssertionError):
-        raise ImputeError(f"{path} is cut off, damaged or edited. Fit it again.") from None
+    except (safetensors.SafetensorError, ValueError, TypeError):
+        raise damaged from None
+    if envelope.format > FORMAT:
+        raise too_new
+    if envelope.format < 1 or envelope.sha256 != _checksum(bytes(envelope.manifest), weights):
+        raise damaged
+    try:
+        written = msgspec.json.decode(envelope.manifest)
+        if envelope.format == 1:
+            written, weights = from_format_1(written, weights)
+        # The file is as it was saved, so what cannot be read is something that this release lacks.
+        bundle = Bundle(msgspec.convert(written, Manifest), weights, envelope.format)
+        entry(bundle.manifest.model)
+        if not {name.partition(".")[0] for name in weights} <= set(_PARTS):
+            raise too_new
+        if calibration := bundle.calibration():  # so that it fails now, and not halfway
+            calibration.stack.best_guess(calibration.model.lone_row())
+        if bundle.manifest.predictor:
+            bundle.predictor()
+    except (ValueError, LookupError, TypeError, AssertionError):
+        raise (too_new if envelope.format == FORMAT else damaged) from None
     return bundle
 
 

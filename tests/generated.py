@@ -5,6 +5,7 @@ from pathlib import Path
 import typer.main
 from support import ROOT, as_bytes, cli, fitted, hourly, related, with_holes
 
+from impute_cli.bundle import FORMAT
 from impute_cli.cli.completions import choices_of
 from impute_cli.cli.main import app
 from impute_cli.models.registry import MODELS, model_class
@@ -97,21 +98,22 @@ def fixture_options():
 
 
 def write_missing_fixtures():
-    FIXTURES.mkdir(parents=True, exist_ok=True)
+    folder = FIXTURES.with_name(f"format-{FORMAT}")
     tables = {
         "table": with_holes(related(150)),
         "series": with_holes(hourly(300), columns=["temp", "rh"]),
     }
     for name, options in fixture_options().items():
-        if (FIXTURES / f"{name}.impute").exists():
+        if any(FIXTURES.parent.glob(f"*/{name}.impute")):
             continue
+        folder.mkdir(exist_ok=True)
         form = name.rpartition(".")[2]
-        source = FIXTURES / f"{form}.csv"
+        source = folder / f"{form}.csv"
         if not source.exists():
             source.write_bytes(as_bytes(tables[form][:30]))
-        with open(FIXTURES / f"{name}.impute", "wb") as file:
+        with open(folder / f"{name}.impute", "wb") as file:
             fitted(tables[form], effort="fast", **options).write(file)
-        (FIXTURES / f"{name}.csv").write_bytes(apply_fixture(FIXTURES / f"{name}.impute"))
+        (folder / f"{name}.csv").write_bytes(apply_fixture(folder / f"{name}.impute"))
 
 
 def apply_fixture(path):

@@ -5,12 +5,13 @@ import pickle
 import struct
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
 from support import SAMPLES, cli, filled, fitted, related, with_holes
 
-from impute_cli.bundle import load_bundle
+from impute_cli.bundle import Bundle, load_bundle
 from impute_cli.engine import sampling as sample
 from impute_cli.errors import ImputeError
 from impute_cli.options import Options
@@ -70,13 +71,34 @@ def edit_header(data, old, new):
         (lambda data: struct.pack("<Q", 2**60) + data[8:], "damaged"),
         (lambda data: edit_header(data, b'"shape":[', b'"shape":[99999999999,'), "damaged"),
         (lambda data: edit_header(data, b'\\"width\\":0', b'\\"width\\":2000'), "edited"),
-        (lambda data: edit_header(data, b'\\"format\\":1', b'\\"format\\":2'), "newer impute-cli"),
+        (lambda data: edit_header(data, b'\\"format\\":2', b'\\"format\\":3'), "newer impute-cli"),
     ],
 )
 def test_a_bad_bundle_is_refused(homes_bundle, damage, message):
     Path("bad.impute").write_bytes(damage(homes_bundle.read_bytes()))
     with pytest.raises(ImputeError, match=message):
         load_bundle("bad.impute")
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda manifest, weights: manifest.update(rules=[]),
+        lambda manifest, weights: manifest["schema"]["columns"][3]["numbers"].update(period=360),
+        lambda manifest, weights: manifest["schema"]["columns"][0].update(role="subject"),
+        lambda manifest, weights: manifest["settings"].update(depth=3),
+        lambda manifest, weights: manifest.update(model="diffusion"),
+        lambda manifest, weights: weights.update({"rules.0": np.ones(2)}),
+    ],
+    ids=["field", "inner field", "role", "setting", "model", "arrays"],
+)
+def test_a_bundle_that_needs_more_than_this_release_has_is_refused(bundle, add):
+    manifest, weights = json.loads(msgspec.json.encode(bundle.manifest)), dict(bundle.weights)
+    add(manifest, weights)
+    with open("later.impute", "wb") as file:
+        Bundle(manifest, weights).write(file)
+    with pytest.raises(ImputeError, match="newer impute-cli"):
+        load_bundle("later.impute")
 
 
 def test_a_bundle_is_json_and_arrays_and_the_same_each_time(homes_bundle):

@@ -14,6 +14,8 @@ import pytest
 import torch
 from support import PROGRAM, SAMPLES, WITH_PROGRAM, cli, imported_by, related, rmse, with_holes
 
+pytestmark = pytest.mark.slow
+
 HOMES = SAMPLES / "homes.csv"
 QUICK = ("-m", "gaussian")
 

@@ -17,6 +17,8 @@ import impute_cli
 from impute_cli.cli.main import app
 from impute_cli.models import registry
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -18,6 +18,8 @@ from impute_cli.jobs import many
 from impute_cli.options import Options
 from impute_cli.tables.folders import find_tables
 
+pytestmark = pytest.mark.slow
+
 HOMES = SAMPLES / "homes.csv"
 
 

@@ -10,11 +10,11 @@ import torch
 from support import filled, fitted, hourly, imported_by, related, rmse, with_holes, without
 
 from impute_cli.layout.timeline import Frequency, Timeline
-from impute_cli.models.applying import best_guess, reconstruct_all
-from impute_cli.models.contract import Run, Shape, Task
+from impute_cli.models.contract import Inputs, Run, Shape, Task
+from impute_cli.models.nn.optimizer import Optimizer
 from impute_cli.models.nn.training import MaskedLoss
 from impute_cli.models.registry import MODELS, model_class
-from impute_cli.models.stacker import earned_trust
+from impute_cli.models.stacker import HeldOut, fit_stack
 from impute_cli.models.stats import trees
 
 FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
@@ -22,7 +22,7 @@ FORMS = [(name, False) for name in MODELS if MODELS[name].table] + [
 ]
 every_form = pytest.mark.parametrize(("name", "is_series"), FORMS)
 NETWORKS = [("mdae", False), ("mdae", True), ("grape", False), ("paper-mdae", False)]
-WEAK = {"mean", "paper-ae", "paper-dae", "paper-mae"}  # the ablations hardly beat the mean
+ABLATIONS = {"paper-ae", "paper-dae", "paper-mae"}  # each lacks a part of what makes mDAE learn
 
 
 @cache
@@ -57,13 +57,19 @@ def task_of(shape, n_rows, is_series, **run):
     return Task(values, np.full_like(values, np.nan), Run("fast", **run), timeline)
 
 
+def reconstruct_all(model, inputs):
+    """Every candidate side by side."""
+    offered = model.all_candidates(inputs)
+    return np.hstack([*offered.numbers, *offered.labels])
+
+
 def new_model(name, is_series, shape):
     kind = model_class(name, is_series)
     settings = {"steps": 5} if "steps" in kind.Settings.__struct_fields__ else {}
     return kind(
         shape,
         kind.Settings(**settings),
-        Frequency(3_600_000, 200 * 3_600_000, (86_400_000, 604_800_000), True),
+        Frequency.of(3_600_000, 200 * 3_600_000, (86_400_000, 604_800_000), True),
     )
 
 
@@ -76,14 +82,20 @@ def test_it_learns_without_a_complete_row(name, is_series):
     assert not any(column.has_nulls() for column in result) and set(result["kind"]) <= set(
         truth["kind"]
     )
-    assert rmse(result, truth, holes, number) < truth[number].std() * (
-        1.3 if name in WEAK else 0.65
+    of_the_mean = rmse(
+        truth.with_columns(pl.lit(holes[number].mean()).alias(number)), truth, holes, number
     )
-    if name not in WEAK:
+    share = rmse(result, truth, holes, number) / of_the_mean
+    if name in ("mean", "paper-ae"):  # the plain autoencoder is taught that a hole is the mean
+        assert share == pytest.approx(1, abs=0.05)
+    else:
+        assert share < (0.97 if name in ABLATIONS else 0.65)
+    if name not in {"mean", *ABLATIONS}:
         assert (result["kind"] == truth["kind"]).filter(holes["kind"].is_null()).mean() > 0.55
 
 
 @every_form
+@pytest.mark.slow
 def test_its_bundle_is_repeatable_and_applies_without_torch_or_sklearn(name, is_series):
     holes = problem(is_series)[1]
     holes.write_csv("holes.csv")
@@ -114,8 +126,8 @@ def test_batches_do_not_change_its_fills_or_draws(name, is_series):
 
 @pytest.mark.parametrize("name", [name for name, is_series in FORMS if not is_series])
 def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
-    model = bundle_of(name, False).model()
-    values = task_of(model.shape, 900, False).values
+    model = bundle_of(name, False).calibration().model
+    values = Inputs(task_of(model.shape, 900, False).values)
     order = np.random.default_rng(0).permutation(900)
     z = reconstruct_all(model, values)
     assert np.array_equal(reconstruct_all(model, values[order]), z[order])
@@ -133,10 +145,13 @@ def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
         (Shape(90, (40,)), 12),
     ],
 )
+@pytest.mark.slow
 def test_it_takes_any_shape_of_table(name, is_series, shape, n_rows):
     model, task = new_model(name, is_series, shape), task_of(shape, n_rows, is_series)
     model.fit(task)
-    z = reconstruct_all(model, model.inputs(task.values, task.timeline, np.arange(n_rows)))
+    held_out = HeldOut.of(model, task, np.zeros_like(task.values))
+    inputs = model.inputs(task.values, task.timeline, np.arange(n_rows))
+    z = np.concatenate(list(fit_stack(model, held_out)[0].blocks(inputs)))
     assert z.shape == (n_rows, shape.width) and z.dtype == np.float32 and np.isfinite(z).all()
     assert all(np.allclose(z[:, span].sum(axis=1), 1, atol=1e-3) for span in shape.label_spans)
 
@@ -162,7 +177,7 @@ def test_a_training_step_never_reads_from_the_device(name, is_series):
 )
 def test_torch_and_numpy_apply_a_bundle_alike(name, is_series, device):
     bundle = bundle_of(name, is_series)
-    models = bundle.model(), bundle.model(device)
+    models = bundle.calibration().model, bundle.calibration(device).model
     task = task_of(models[0].shape, 200, is_series)
     inputs = models[0].inputs(task.values, task.timeline, np.arange(200))
     assert np.allclose(*(reconstruct_all(model, inputs) for model in models), atol=2e-3)
@@ -176,12 +191,23 @@ def test_a_network_trained_on_cuda_fills_on_the_cpu(name, is_series):
     assert rmse(result, truth, holes, number) < 0.6 * truth[number].std()
 
 
-@pytest.mark.parametrize("settings", [{"mu": "auto"}, {"iterations": "3"}])
+@pytest.mark.parametrize("settings", [{"mu": "0.1"}, {"iterations": "3"}])
 def test_the_open_ends_of_the_paper_are_settings(settings):
     truth, holes = problem(False)
     result = filled(holes, model="mdae", effort="fast", settings=settings).frame
     assert rmse(result, truth, holes, "u") < 0.6
-    assert not result.equals(filled(holes, bundle_of("mdae", False)).frame) or "mu" in settings
+    assert not result.equals(filled(holes, bundle_of("mdae", False)).frame)
+
+
+def test_mu_auto_keeps_the_network_of_the_mu_that_it_chose():
+    holes = problem(False)[1]
+    chosen = fitted(holes, "mdae", effort="fast", settings={"mu": "auto"})
+    mu = round(float(chosen.weights["model.mu"][0]), 2)
+    stated = fitted(holes, "mdae", effort="fast", settings={"mu": mu})
+    assert (
+        mu in (0.05, 0.15, 0.25, 0.35, 0.5)
+        and filled(holes, chosen).data == filled(holes, stated).data
+    )
 
 
 def test_the_gaussian_recovers_its_covariance_from_holes():
@@ -192,7 +218,7 @@ def test_the_gaussian_recovers_its_covariance_from_holes():
     model = new_model("gaussian", False, Shape(3))
     model.fit(Task(values, np.full_like(values, np.nan), Run()))
     assert np.allclose(
-        best_guess(model, np.float32([[1, np.nan, np.nan]])), covariance[0], atol=0.05
+        model.reconstruct(Inputs(np.float32([[1, np.nan, np.nan]]))), covariance[0], atol=0.05
     )
 
 
@@ -230,6 +256,7 @@ def test_flat_trees_predict_what_scikit_learn_does(n_labels):
     assert np.allclose(trees.boosted_sum(boosting, x, n_labels), expected(theirs), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
     rng = np.random.default_rng(0)
     label, latent = rng.integers(150, size=3_000), rng.normal(size=3_000)
@@ -267,9 +294,15 @@ def test_the_loss_has_the_gradient_of_cross_entropy_over_many_label_columns():
     assert torch.allclose(*(torch.autograd.grad(loss, z)[0] for loss in (ours, plain)), atol=1e-6)
 
 
-def test_only_clear_evidence_pulls_fills_to_the_mean():
-    fills, noise = np.random.default_rng(0).normal(size=(2, 400))
-    one_far = fills + np.where(fills == fills.max(), -60, 0.3 * noise)
-    truth = np.column_stack([noise, fills + noise, one_far, np.full(400, np.nan)])
-    trust = earned_trust(np.tile(fills[:, None], 4), truth)
-    assert trust[0] < 0.15 and (trust[1:] > 0.85).all()
+def test_our_muon_turns_a_matrix_as_torchs_does():
+    rng = np.random.default_rng(0)
+    start, gradient = rng.normal(size=(2, 48, 32)).astype(np.float32)
+    ours = Optimizer({"hidden": start}, ("hidden",), "cpu", torch.float32)
+    ours.step([torch.tensor(gradient)], rate=0.01, decay=0)
+    weight = torch.nn.Parameter(torch.tensor(start))
+    weight.grad = torch.tensor(gradient)
+    torch.optim.Muon([weight], lr=0.01, weight_decay=0).step()
+    steps = [(after.detach().numpy() - start) for after in (ours.weights()["hidden"], weight)]
+    assert np.corrcoef(steps[0].ravel(), steps[1].ravel())[0, 1] > 0.93
+    singular = np.linalg.svd(steps[0], compute_uv=False)
+    assert singular.max() < 2 * singular.min()

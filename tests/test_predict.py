@@ -25,6 +25,7 @@ TRAIN, TEST = HOLES[:500], HOLES[500:]
         ("forest", {"learner": "boosting"}),
     ],
 )
+@pytest.mark.slow
 def test_every_strategy_predicts_numbers_and_classes_and_never_reads_the_label(model, settings):
     numbers, classes = (
         impute_cli.fit(TRAIN, target=t, model=model, settings=settings, effort="fast")
@@ -41,6 +42,7 @@ def test_every_strategy_predicts_numbers_and_classes_and_never_reads_the_label(m
     assert np.allclose(result.select("^kind_proba_.*$").sum_horizontal(), 1, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_file_comes_back_with_one_more_column():
     homes = SAMPLES / "homes.csv"
     run = cli("predict", homes, "--target", "price", "--json")

@@ -5,10 +5,18 @@ import io
 import re
 
 import numpy as np
+import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import filled, fitted
+from support import filled, fitted, hourly, related, with_holes, without
 
+from impute_cli import scratch
+from impute_cli.evaluation.plan import Plan
+from impute_cli.jobs.evaluate import evaluate
+from impute_cli.layout import sorting
+from impute_cli.options import Options
+from impute_cli.python.frames import to_source
 from impute_cli.tables.scan import scan
 
 LABELS = ["red", "dark, blue", 'six "inch"', "two\nlines", "grün", "a;b|c\td"]
@@ -81,6 +89,7 @@ def files(draw):
 
 @settings(max_examples=120)
 @given(files(), st.integers(1, 300))
+@pytest.mark.slow
 def test_other_bytes_survive_wherever_batches_are_cut_and_a_second_run_changes_nothing(
     file, batch_bytes
 ):
@@ -95,3 +104,51 @@ def test_other_bytes_survive_wherever_batches_are_cut_and_a_second_run_changes_n
     assert filled(source, bundle, batch_bytes=batch_bytes).data == result.data
     again = filled(result.data, model="mean")
     assert again.data == result.data and not any(column.holes for column in again.outcome.columns)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**16), st.sampled_from(["gaussian", "interpolate"]), st.floats(0.05, 0.6))
+@pytest.mark.slow
+def test_evaluate_scores_exactly_the_cells_that_impute_writes(seed, model, share):
+    """With rows that stay empty, an outage too long to fill, a shuffled clock and data that has moved."""
+    make = related if model == "gaussian" else hourly
+    bundle, rng = fitted(make(60, 1), model), np.random.default_rng(seed)
+    truth = make(150, seed)
+    names = [name for name in truth.columns if name != "time"]
+    truth = truth.with_columns(pl.col(names[0]) - rng.choice([0, 14])).with_columns(
+        pl.col(names[0]).round(2)
+    )
+    holes = without(with_holes(truth, share, seed, names), **{name: [3] for name in names})
+    holes = without(holes, **{names[1]: range(70, 70 + rng.integers(80))})
+    order = rng.permutation(150) if seed % 2 else np.arange(150)
+    truth, holes = truth[order], holes[order]
+
+    written = filled(holes, bundle).frame
+    evaluation = evaluate(
+        to_source(holes), bundle, Options(), Plan(repeats=1, truth=to_source(truth))
+    )
+    scored = evaluation.figures["results"][0]["columns"]
+    for j, column in enumerate(evaluation.trial.columns):
+        is_written = holes[column.name].is_null() & written[column.name].is_not_null()
+        assert np.array_equal(evaluation.trial.is_hidden[:, j], is_written)
+        fills, true = (frame[column.name].filter(is_written) for frame in (written, truth))
+        if column.labels:
+            assert scored[column.name]["error_rate"] == pytest.approx((fills != true).mean())
+        else:
+            assert scored[column.name]["rmse"] == pytest.approx(((fills - true) ** 2).mean() ** 0.5)
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**16), st.integers(0, 3_000))
+def test_records_come_back_sorted_however_little_fits_in_memory(seed, n_records):
+    rng = np.random.default_rng(seed)
+    records = sorting.to_records(
+        {"a": rng.integers(9, size=n_records), "b": rng.permutation(n_records)}
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "_RUN_BYTES", 4_000)
+        patch.setattr(sorting, "_BLOCKS_IN_A_RUN", 7)
+        patch.setattr(scratch, "_CELLS_IN_MEMORY", 100)
+        stream = sorting.sort_records(np.array_split(records, 11), ["a", "b"])
+        result = [record for _ in range(11) for record in stream.take(300).tolist()]
+    assert result == sorted(records.tolist())

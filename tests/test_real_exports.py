@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import SHARED, cli, needs_shared
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 
 def run(name, delimiter):

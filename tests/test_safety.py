@@ -146,6 +146,7 @@ def test_what_is_being_read_is_not_overwritten(apply, homes_bundle):
     ],
     ids=["columns", "endless row", "field", "open quote", "labels"],
 )
+@pytest.mark.slow
 def test_past_a_limit_it_refuses_within_a_cap_on_memory(make, options, message):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
@@ -281,6 +282,7 @@ def in_a_shell(words, redirections, **popen):
 
 @pytest.mark.parametrize("messages", ["2>&-", "2>/dev/full", "2>&- <&-"])
 @pytest.mark.parametrize("output", ["> out.csv", "-o out.csv", "-o out.csv >&-"])
+@pytest.mark.slow
 def test_messages_that_have_nowhere_to_go_harm_nothing(homes_bundle, log, messages, output):
     words = ["impute", log, "-b", homes_bundle, "--max-uncertainty", 0.2, "--strict"]
     assert in_a_shell([*words, "--json"], f"{output} {messages}").returncode == 3

@@ -1,6 +1,7 @@
 """Bundles that a release saved still open, and still give the same fills."""
 
 import re
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -9,9 +10,11 @@ from polars.testing import assert_frame_equal
 from scenes import RUNS
 from support import cli
 
+import impute_cli
+
 
 def test_every_model_has_a_fixture():
-    assert set(fixture_options()) <= {path.stem for path in FIXTURES.glob("*.impute")}
+    assert set(fixture_options()) <= {path.stem for path in FIXTURES.parent.glob("*/*.impute")}
 
 
 @pytest.mark.parametrize(
@@ -48,3 +51,11 @@ def test_a_saved_scene_gives_the_saved_cells(path):
     differences = [pair for pair in zip(now, then, strict=True) if pair[0] != pair[1]]
     assert [pair for pair in differences if not is_the_same_to_rounding(*pair)] == []
     assert len(differences) <= len(then) / 50
+
+
+@pytest.mark.parametrize("name", ["auto", "network", "price"])
+def test_a_migrated_bundle_can_be_saved_again(name):
+    folder = FIXTURES / "scenes"
+    impute_cli.load(folder / f"{name}.impute").save("again.impute")
+    again = RUNS[name].replace(f"{name}.impute", str(Path("again.impute").absolute()))
+    assert cli(*again.split(), cwd=folder).data == cli(*RUNS[name].split(), cwd=folder).data

@@ -6,6 +6,7 @@ import subprocess
 import time
 from datetime import datetime, timedelta
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -363,3 +364,27 @@ def test_inserted_rows_go_on_in_pieces_of_bounded_size(monkeypatch):
     monkeypatch.setattr(Codec, "encode", lambda *a: sizes.append(a[1].n_rows) or read(*a))
     assert filled(sparse, bundle_of("interpolate"), insert_rows=True).data == expected.data
     assert expected.outcome.inserted_rows == 7 * 97 and max(sizes) <= 200
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_shuffled_stations_that_wait_on_disk_get_the_fills_of_sorted_ones(form, monkeypatch):
+    holes = without(with_holes(stations(1_500), 0.05, columns=["temp"]), rh=range(900, 1_200))
+    bundle, order = (
+        fitted(stations(600), "mdae", effort="fast"),
+        np.random.default_rng(0).permutation(3_000),
+    )
+    options = {"max_gap": 200, "interval": 0.8, "max_uncertainty": 0.15, "format_name": "csv"}
+    expected = filled(holes, bundle, **options).frame[order]
+    monkeypatch.setattr(scratch, "_CELLS_IN_MEMORY", 500)
+    monkeypatch.setattr("impute_cli.layout.sorting._RUN_BYTES", 30_000)
+    monkeypatch.setattr("impute_cli.engine.series._SORTED_CELLS_AT_ONCE", 1_000)
+    getattr(holes[order], f"write_{form}")("in")
+    assert filled(Path("in").read_bytes(), bundle, batch_bytes=9_000, **options).frame.equals(
+        expected
+    )
+
+
+def test_context_may_come_after_an_empty_table_or_overlap_it():
+    assert filled(HOLES[:0], bundle_of(), context=HOLES.reverse()).outcome.rows == 0
+    today = filled(HOLES[380:], bundle_of(), context=HOLES[:390])
+    assert today.outcome.filled == 12 and not today.outcome.warnings

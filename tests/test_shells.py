@@ -12,6 +12,8 @@ import pytest
 from generated import SCRIPTS
 from support import ROOT, SAMPLES, WITH_PROGRAM, imported_by
 
+pytestmark = pytest.mark.slow
+
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], "source {}"),
     "zsh": (["zsh", "-f", "-i"], "autoload -U compinit; compinit -u -D; source {}"),

@@ -63,6 +63,7 @@ def test_added_columns_depend_on_the_bundle_alone():
 
 
 @pytest.mark.parametrize("model", ["mdae", "forest", "gaussian", "mean"])
+@pytest.mark.slow
 def test_intervals_cover_and_widen_with_the_holes_in_a_row(model):
     result = filled(HOLES, bundle_of(model), interval=0.9).frame
     covered = [

@@ -13,7 +13,12 @@ import typer
 
 from impute_cli.cli.terminal import safe
 from impute_cli.models.registry import MODELS
-from impute_cli.tables.formats import FORMAT_NAMES
+from impute_cli.tables.formats import (
+    FORMAT_NAMES,
+    N_MAGIC_BYTES,
+    PARQUET_MAGIC,
+    compression_by_bytes,
+)
 
 PATHS_WANTED = 1  # the status that tells a script to complete paths itself
 
@@ -90,11 +95,13 @@ def choices_of(parameter: Any) -> list[str]:
 def _header(path: str) -> list[str]:
     """A quick guess at the names: the full reader needs numpy and polars, too slow for a key press."""
     with suppress(Exception):
-        if path.endswith(".parquet"):
+        with open(path, "rb") as file:
+            first = file.read(N_MAGIC_BYTES)
+        if PARQUET_MAGIC.match(first):
             import pyarrow.parquet as pq
 
             return list(pq.read_schema(path).names)
-        with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
+        with gzip.open(path) if compression_by_bytes(first) == "gzip" else open(path, "rb") as file:
             lines = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:8]
         tables = [list(csv.reader(lines, delimiter=delimiter)) for delimiter in ",;\t|"]
         rows = max(tables, key=lambda rows: len(rows[-1]))  # the last line is a row, not a title

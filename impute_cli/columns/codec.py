@@ -39,7 +39,7 @@ class Codec:
         styles: Sequence[NumberStyle] | None = None,
     ) -> None:
         """`styles` are those of the table's numbers, where a survey has found them already."""
-        self.schema, self.table, self._wild = schema, table, wild
+        self.schema, self.table, self.wild = schema, table, wild
         self.positions = _match_columns(schema, table)
         self._fitted = {
             self.positions[c.name]: c for c in schema.columns if c.name in self.positions
@@ -62,7 +62,7 @@ class Codec:
     def encode(self, batch: Batch, first_row: int = 0) -> Rows:
         readings = [self._read(batch, position) for position in range(len(self.columns))]
         inputs = [readings[position] for position in self.input_positions]
-        matrix = to_matrix(self.inputs, inputs, batch.n_rows, self._wild)
+        matrix = to_matrix(self.inputs, inputs, batch.n_rows, self.wild)
         is_hole = np.array([reading.is_hole for reading in readings]).T
         fates = (is_hole & [column.is_filled for column in self.columns]).view(np.uint8)
         numbers = first_row + np.arange(batch.n_rows)

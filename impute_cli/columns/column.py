@@ -26,7 +26,7 @@ class Role(StrEnum):
     GROUP = "group"
 
 
-class NumberStyle(Struct, frozen=True, omit_defaults=True):
+class NumberStyle(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """How one file writes a column's numbers: `$1,234.50`, `1.234,5 kg`, `(12)`."""
 
     decimal: Literal[".", ","] = "."
@@ -37,14 +37,14 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True):
     trailing_minus: bool = False
 
 
-class Precision(Struct, frozen=True):
+class Precision(Struct, frozen=True, forbid_unknown_fields=True):
     decimals: Digits  # a fill is rounded to these; 0 in a column of whole numbers
     min_decimals: Digits  # and written with at least these
     mantissa: Digits | None = None  # decimals before the exponent, where the column has one
     exponent_mark: Literal["e", "E"] = "e"
 
 
-class Numbers(Struct, frozen=True):
+class Numbers(Struct, frozen=True, forbid_unknown_fields=True):
     center: float
     scale: Annotated[float, Meta(gt=0)]
     low: float
@@ -56,7 +56,7 @@ class Numbers(Struct, frozen=True):
     suspects: tuple[float, ...] = ()  # readings that look like markers, but were kept
 
 
-class Labels(Struct, frozen=True):
+class Labels(Struct, frozen=True, forbid_unknown_fields=True):
     """A label's code is its place in `names`, which holds its commonest spelling."""
 
     match: Literal["text", "number", "truth"]
@@ -64,7 +64,7 @@ class Labels(Struct, frozen=True):
     aliases: dict[str, str] = {}  # a rare spelling, and the label that it counts as
 
 
-class Holes(Struct, frozen=True, omit_defaults=True):
+class Holes(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """What marks a hole besides an empty cell or a null."""
 
     spellings: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Holes(Struct, frozen=True, omit_defaults=True):
     guess: bool = True
 
 
-class Column(Struct, frozen=True, omit_defaults=True):
+class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     name: str
     role: Role
     reason: str
@@ -92,7 +92,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
         return "whole number" if self.role == Role.NUMBER and is_whole else self.role.value
 
 
-class Schema(Struct, frozen=True):
+class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     columns: tuple[Column, ...]
     markers: tuple[float, ...] = ()  # found to mark holes in at least one column
     delimiter: str | None = None  # of the fitted file, if it was text

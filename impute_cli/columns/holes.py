@@ -1,6 +1,5 @@
 """Decide, on the whole table's evidence, which words and numbers mark a hole in each column."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
@@ -8,23 +7,16 @@ from itertools import takewhile
 import numpy as np
 
 from impute_cli.columns.column import Holes
-from impute_cli.columns.profile import USUAL_HOLES, Profile
-
-_NEVER_A_LABEL = {"NaN", "nan", "NAN", "#N/A", "#NA", "<NA>", "\\N"}
-_RARELY_A_LABEL = {"NA", "?", "NULL", "null", "."}
-_CONVENTIONAL = re.compile(
-    r"(9+|9{2,}\.9+|9\.9{2,}|999\.25|[678]999+|7{3,}|8{3,}|3276[78]|2147483648)"
+from impute_cli.columns.profile import Profile
+from impute_cli.tables.hole_words import (
+    DASHES,
+    NEVER_A_LABEL,
+    RARELY_A_LABEL,
+    USUAL_HOLES,
+    is_conventional,
 )
+
 _MOST_MARKERS = 3
-
-
-def is_conventional(value: float) -> bool:
-    """Whether loggers and statisticians use this negative number for a missing reading."""
-    return value < 0 and (value <= -1e30 or bool(_CONVENTIONAL.fullmatch(f"{-value:.10g}")))
-
-
-def is_run_of_nines(value: float) -> bool:
-    return value >= 99 and (value >= 1e30 or bool(re.fullmatch(r"9{2,}(\.9+)?", f"{value:.10g}")))
 
 
 def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[float]]:
@@ -75,7 +67,7 @@ def _is_far_below(value: float, rest: np.ndarray, counts: np.ndarray) -> bool:
 
 def number_holes(profile: Profile, markers: Sequence[float]) -> Holes:
     """A lone dash is how accountants write zero, unless the column writes its zeros out."""
-    dashes = [dash for dash in "-–—" if dash in profile.words]
+    dashes = [dash for dash in DASHES if dash in profile.words]
     has_zero = bool((profile.distinct[0] == 0).any())
     return Holes(spellings=tuple(dashes) if has_zero else (), markers=tuple(markers))
 
@@ -86,7 +78,7 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
     for profile in numbers:
         if len(profile.distinct[0]):  # a column of nothing but NA may as well be one of labels
             in_numbers |= profile.words
-    n_columns = Counter(w for profile in labels for w in profile.words if w in _RARELY_A_LABEL)
+    n_columns = Counter(w for profile in labels for w in profile.words if w in RARELY_A_LABEL)
     has_empties = any(profile.text.has_nulls() for profile in (*labels, *numbers))
     decided = []
     for profile in labels:
@@ -95,13 +87,13 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
             is_word = (profile.text == word).fill_null(False).to_numpy()
             others_quoted = profile.quoted[~is_word & profile.text.is_not_null().to_numpy()]
             # A word that could be an answer must be about as common among the numbers.
-            least = 1 if word in _RARELY_A_LABEL else profile.words[word] / 4
+            least = 1 if word in RARELY_A_LABEL else profile.words[word] / 4
             is_the_files_way = in_numbers[word] >= least or (
                 n_columns[word] > 1 and not has_empties
             )
             if len(others_quoted) and others_quoted.all() and not profile.quoted[is_word].all():
                 bare_spellings.append(word)
-            elif word in _NEVER_A_LABEL or (
+            elif word in NEVER_A_LABEL or (
                 is_the_files_way and not profile.text.has_nulls() and not _fits_in(word, profile)
             ):
                 spellings.append(word)

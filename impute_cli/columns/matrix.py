@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from impute_cli.columns.column import Column, Numbers, Role
 from impute_cli.columns.number_text import round_to
-from impute_cli.columns.reading import Reading, is_absurd, ranges_outside
+from impute_cli.columns.reading import Reading
 from impute_cli.columns.scaling import WILD_RANGES
+from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
 
-Wild = Literal["all", "lone", "absurd"]  # which of the far readings count as unknown
+
+class Wild(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which readings outside the fit's range count as unknown. Distances are in widths of that range."""
+
+    which: Literal["all", "lone", "absurd"]
+    far: float = WILD_RANGES
+    absurd: float = 1_000
 
 
 class Matrix(NamedTuple):
@@ -48,18 +56,36 @@ def to_matrix(
             continue
         values[j] = standardize(reading.values, numbers)
         if (reading.values < numbers.low).any() or (reading.values > numbers.high).any():
-            outside = ranges_outside(reading.values, numbers)
-            is_wild[j] = outside > 0 if wild == "all" else is_absurd(reading.values, outside)
-            far[j] = outside > WILD_RANGES
+            outside = _ranges_outside(reading.values, numbers)
+            is_wild[j] = (
+                outside > 0 if wild.which == "all" else _is_absurd(reading.values, outside, wild)
+            )
+            far[j] = outside > wild.far
             n_outside += (outside > 0) & ~is_wild[j]
             n_far += (outside > 1) & ~is_wild[j]
-    if wild == "lone":  # one far reading is a glitch; several in a row are data that has moved
+    if (
+        wild.which == "lone"
+    ):  # one far reading is a glitch; several in a row are data that has moved
         for j, is_far in far.items():
             is_lone = is_far & ~is_wild[j] & (n_far == 1)
             is_wild[j] |= is_lone
             n_outside -= is_lone
     values[is_wild] = np.nan
     return Matrix(np.ascontiguousarray(values.T), is_hole.T, is_wild.T, n_outside > 0)
+
+
+def _ranges_outside(values: np.ndarray, numbers: Numbers) -> np.ndarray:
+    """How far each value lies beyond the fit's range, in widths of that range; 0 inside it."""
+    with np.errstate(over="ignore"):
+        beyond = np.fmax(np.fmax(numbers.low - values, values - numbers.high), 0)
+        return beyond / ((numbers.high - numbers.low) or np.inf)
+
+
+def _is_absurd(values: np.ndarray, outside: np.ndarray, wild: Wild) -> np.ndarray:
+    """Readings that no drift explains: codes such as 9999, and those too far out to believe."""
+    far = set(values[outside > wild.far].tolist())
+    codes = [value for value in far if is_run_of_nines(value) or is_conventional(value)]
+    return (outside > wild.absurd) | np.isin(values, codes)
 
 
 def to_values(

@@ -1,6 +1,5 @@
 """One column of the fit's sample, in a form that no longer depends on the file it came from."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +13,6 @@ from impute_cli.columns.number_text import parse, to_plain
 from impute_cli.tables.base import Table
 
 _N_WRITTEN = 4_000
-USUAL_HOLES = re.compile(
-    r"[-+]?nan|n/?a|n\.a\.?|null|none|nil|missing|#n/a|#na|#nv|<na>|\\n|\?|\.", re.IGNORECASE
-)
 
 
 @dataclass

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import Column, Numbers, Role
-from impute_cli.columns.holes import is_conventional, is_run_of_nines
+from impute_cli.columns.column import Column, Role
 from impute_cli.columns.labels import coder, is_true_or_false
-from impute_cli.columns.profile import USUAL_HOLES, as_text
-from impute_cli.columns.scaling import WILD_RANGES
+from impute_cli.columns.profile import as_text
+from impute_cli.tables.hole_words import USUAL_HOLES, is_conventional
 
-_ABSURD_RANGES = 1_000
 _VALUE, _HOLE, _BARE_HOLE, _ODD = range(4)
 
 
@@ -133,17 +131,3 @@ def _nulls(cells: pl.Series, numbers: np.ndarray | None) -> np.ndarray:
     if numbers is not None and np.count_nonzero(is_nan := np.isnan(numbers)) == cells.null_count():
         return is_nan  # much quicker than unpacking polars' bits
     return cells.is_null().to_numpy(writable=True)
-
-
-def ranges_outside(values: np.ndarray, numbers: Numbers) -> np.ndarray:
-    """How far each value lies beyond the fit's range, in widths of that range; 0 inside it."""
-    with np.errstate(over="ignore"):
-        beyond = np.fmax(np.fmax(numbers.low - values, values - numbers.high), 0)
-        return beyond / ((numbers.high - numbers.low) or np.inf)
-
-
-def is_absurd(values: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """Readings that no drift explains: codes such as 9999, and those too far out to believe."""
-    far = set(values[outside > WILD_RANGES].tolist())
-    codes = [value for value in far if is_run_of_nines(value) or is_conventional(value)]
-    return (outside > _ABSURD_RANGES) | np.isin(values, codes)

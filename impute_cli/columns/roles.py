@@ -1,6 +1,5 @@
 """Tell quantities from identifiers, and labels from dates and free text."""
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -8,26 +7,21 @@ import polars as pl
 
 from impute_cli.columns.column import Role
 from impute_cli.columns.names import AMOUNT_WORD, words_of
-from impute_cli.columns.profile import USUAL_HOLES, Profile
+from impute_cli.columns.profile import Profile
 from impute_cli.limits import MAX_LABELS
 from impute_cli.tables.base import NOT_TEXT
+from impute_cli.tables.date_words import (
+    DATE_OR_TIME,
+    TIME_WORDS,
+    are_day_numbers,
+    epoch_unit,
+    is_compact_date,
+)
+from impute_cli.tables.hole_words import STRAY, USUAL_HOLES
 
 Verdict = tuple[Role, str]
 
 LONGEST_LABEL = 200
-TIME_WORDS = {
-    "time",
-    "timestamp",
-    "date",
-    "datetime",
-    "epoch",
-    "ts",
-    "stamp",
-    "unix",
-    "datum",
-    "zeit",
-    "utc",
-}
 _IDENTIFIER_WORDS = {
     "id",
     "uuid",
@@ -42,18 +36,6 @@ _IDENTIFIER_WORDS = {
 }
 _KEY_WORDS = {"no", "nr", "number", "key", "code", "serial", "record", "row", "sku", "account"}
 _TEXT_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks", "description", "email"}
-_MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
-_TIME_OF_DAY = r"\d{1,2}(:\d\d(:\d\d([.,]\d+)?)?|\.\d\d\.\d\d)( ?[ap]\.?m\.?)?"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|(19|20)\d\d-(\d\d|w\d\d|q\d)"
-    rf"|(\d\d?\.?[- ]?)?{_MONTH}[- ]?(\d\d?,? )?(\d{{4}}|\d\d)|\d{{8}}t\d+z?"
-)
-_DATE = rf"(?i)^([a-z]{{3,9}},? )?(({_DAY})([ t,_].*)?|{_TIME_OF_DAY}.{{0,7}})$"
-# What instruments and spreadsheets write in place of a reading.
-_STRAY = re.compile(
-    r"[<>≤≥]=? *(-?[\d.,]+( .*)?|[a-z]{2,3})|[-+]?inf(inity)?|#.*|err.*|[-–—*]+|n\.?d\.?|b[dq]l|lod|.*e\d{3,}",
-    re.I,
-)
 
 
 def holds_numbers(profile: Profile, hole_words: list[str]) -> bool:
@@ -65,7 +47,7 @@ def holds_numbers(profile: Profile, hole_words: list[str]) -> bool:
     words = {
         word: n
         for word, n in profile.words.items()
-        if not (word in hole_words or USUAL_HOLES.fullmatch(word) or _STRAY.fullmatch(word))
+        if not (word in hole_words or STRAY.fullmatch(word))
     }
     n_words = sum(words.values())
     if not n_words:
@@ -82,13 +64,13 @@ def judge_numbers(profile: Profile, is_reading: np.ndarray, places: np.ndarray) 
     values, words = profile.numbers[is_reading], words_of(profile.name)
     n_distinct = len(np.unique(values))
     is_time_name = bool(TIME_WORDS.intersection(words)) or words[-1:] == ["at"]
-    if is_time_name and any(unit < values.min() <= values.max() < 9 * unit for unit in (5e8, 5e11)):
+    if is_time_name and epoch_unit(values, since_year=1986):
         return Role.DATE, "named like a time, and counts from 1970"
     if (values % 1).any():
         return None
     if is_compact_date(values) and (is_time_name or n_distinct >= 10):
         return Role.DATE, "dates written as 20120131"
-    if {"date", "datum"}.intersection(words) and 20_000 < values.min() <= values.max() < 80_000:
+    if are_day_numbers(words, values):
         return Role.DATE, "a spreadsheet's day numbers"
     if _is_named_identifier(words) and not np.isin(values, (0, 1)).all():
         return Role.IDENTIFIER, "named like one"
@@ -125,7 +107,7 @@ def judge_words(name: str, counts: Counter[str]) -> Verdict | None:
     """Why a column of words is no category, if it is not."""
     spellings, n_cells = pl.Series(list(counts)), counts.total()
     weights = np.array(list(counts.values()))
-    if weights[spellings.str.contains(_DATE).to_numpy()].sum() >= 0.8 * n_cells:
+    if weights[spellings.str.contains(DATE_OR_TIME).to_numpy()].sum() >= 0.8 * n_cells:
         return Role.DATE, "dates or times"
     if spellings.str.contains(NOT_TEXT).any():
         return Role.TEXT, "not valid UTF-8"
@@ -145,18 +127,6 @@ def judge_words(name: str, counts: Counter[str]) -> Verdict | None:
         reason = f"over {MAX_LABELS:,} labels" if len(counts) > MAX_LABELS else "rarely repeats"
         return (Role.TEXT if n_spaces >= 0.5 else Role.IDENTIFIER), reason
     return None
-
-
-def is_compact_date(values: np.ndarray) -> bool:
-    """Whether whole numbers are all days as 20120131, with or without hours and minutes after."""
-    n_digits = len(f"{values.min():.0f}")
-    if n_digits not in (8, 10, 12, 14):
-        return False
-    days = values // 10.0 ** (n_digits - 8)
-    year, month, day = days // 10_000, days // 100 % 100, days % 100
-    return bool(
-        ((year > 1800) & (year < 2200) & (month > 0) & (month < 13) & (day > 0) & (day < 32)).all()
-    )
 
 
 def _is_named_identifier(words: list[str]) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from impute_cli.columns.column import Numbers
-from impute_cli.columns.holes import is_conventional, is_run_of_nines
 from impute_cli.columns.names import AMOUNT_WORD, words_of
 from impute_cli.columns.number_text import find_precision
 from impute_cli.columns.profile import Profile
+from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
 
 WILD_RANGES = 4  # a reading is wild this many ranges beyond all the others
 _SIGNED = re.compile(

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from impute_cli.columns.column import Column, Holes, Labels, Role, Schema
 from impute_cli.columns.holes import find_markers, label_holes, number_holes
 from impute_cli.columns.labels import find_labels, is_true_or_false, truth_of
-from impute_cli.columns.profile import USUAL_HOLES, Profile
+from impute_cli.columns.profile import Profile
 from impute_cli.columns.roles import holds_numbers, judge_numbers, judge_words
 from impute_cli.columns.scaling import find_numbers
 from impute_cli.columns.stated import Stated
 from impute_cli.errors import ImputeError, count, quote
 from impute_cli.limits import MAX_LABELS, MAX_LABELS_IN_ALL
+from impute_cli.tables.hole_words import USUAL_HOLES
 
 _MOST_NUMBERED_CLASSES = 10
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Column, NumberStyle, Role
 from impute_cli.columns.number_text import to_plain
-from impute_cli.columns.profile import USUAL_HOLES
 from impute_cli.errors import ImputeError, count
 from impute_cli.scratch import scratch_file
 from impute_cli.tables.arrow import ArrowBatch
 from impute_cli.tables.arrow_types import is_valid, with_known_zone
 from impute_cli.tables.base import Batch, Patch, Writer
+from impute_cli.tables.hole_words import USUAL_HOLES
 from impute_cli.tables.parquet import ParquetTable
 from impute_cli.tables.parquet_writer import ParquetWriter
 from impute_cli.tables.text import TextTable

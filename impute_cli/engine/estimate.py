@@ -6,8 +6,7 @@ import numpy as np
 
 from impute_cli.columns.rows import Rows
 from impute_cli.layout.series import Neighbourhood
-from impute_cli.models.applying import best_guess
-from impute_cli.models.uncertainty.calibration import Calibration, confidence_of
+from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.models.uncertainty.draws import draw_in_time, draw_rows
 
 _ONE_DEVIATION = 0.6827
@@ -39,27 +38,27 @@ def estimate(
 ) -> Estimate:
     if calibration is None:
         return Estimate(np.full(rows.matrix.values.shape, np.nan, np.float32))
-    model, n = calibration.model, calibration.model.shape.n_numbers
+    model, stack, n = calibration.model, calibration.stack, calibration.model.shape.n_numbers
     is_asked = rows.to_fill.any(axis=1) & (request.draw != 0)
     asked = np.flatnonzero(is_asked | request.every_row)
     if around:
         inputs = model.inputs(around.values, around.timeline, around.places[asked])
     else:
         inputs = model.inputs(rows.matrix.values, None, asked)
-    best = best_guess(model, inputs)
+    best = stack.best_guess(inputs)
     parts = {"values": best}
-    if around:
-        parts["nearby"] = inputs[:, best.shape[1] :][:, :n]
+    if inputs.nearby is not None:
+        parts["nearby"] = inputs.nearby
     if request.max_uncertainty is not None:
         low, high = calibration.bounds(inputs, best, _ONE_DEVIATION)
-        doubt = np.hstack([(high - low) / 2, 1 - confidence_of(model, inputs, best)])
+        doubt = np.hstack([(high - low) / 2, 1 - stack.confidence(inputs, best)])
         parts["is_unsure"] = doubt > request.max_uncertainty
     if request.draw and around:
         timeline = around.timeline.take(around.places[asked])
         parts["values"] = draw_in_time(calibration, inputs, timeline, request.seed, request.draw)
     elif request.draw:
         parts["values"] = draw_rows(
-            calibration, inputs, rows.numbers[asked], request.seed, request.draw
+            calibration, inputs.values, rows.numbers[asked], request.seed, request.draw
         )
     if request.level:  # what is said of a fill must be true of the one that is written
         written, (low, high) = parts["values"], calibration.bounds(inputs, best, request.level)
@@ -67,7 +66,7 @@ def estimate(
             np.minimum(low, written[:, :n]),
             np.maximum(high, written[:, :n]),
         )
-        parts["confidence"] = confidence_of(model, inputs, written)
+        parts["confidence"] = stack.confidence(inputs, written)
 
     def for_all_rows(part: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(rows), part.shape[1]), part.dtype)

@@ -162,4 +162,4 @@ def _choices(sample: Sample, options: Options) -> Choices:
 def _surveyed(sample: Sample, choices: Choices) -> Prepared:
     schema = survey(sample.profiles, sample.rows, choices)
     schema = msgspec.structs.replace(schema, delimiter=sample.tables[0].delimiter or None)
-    return encoded(sample, schema, "all", is_surveyed=True)
+    return encoded(sample, schema, Wild("all"), is_surveyed=True)

@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from impute_cli.columns.column import Column, Role
-from impute_cli.columns.holes import is_conventional, is_run_of_nines
-from impute_cli.columns.profile import USUAL_HOLES
 from impute_cli.engine.tally import Tally
 from impute_cli.errors import LONGEST_QUOTED, count, listing, quote
+from impute_cli.tables.hole_words import USUAL_HOLES, is_conventional, is_run_of_nines
 
 _FEWEST_TO_JUDGE_DRIFT = 12
 

@@ -189,7 +189,7 @@ class SeriesRun:
             tickets.append(spool.put(records, rows.fates.size))
 
         def stamps_of(records: np.ndarray) -> Stamps:
-            return Stamps(pl.Series(records["station"]), records["wall"], records["elapsed"])
+            return Stamps(pl.Series(records["station"].copy()), records["wall"], records["elapsed"])
 
         def keyed(records: np.ndarray) -> np.ndarray:
             records["key"] = order.keys(records["elapsed"], records["arrival"])
@@ -225,7 +225,7 @@ class SeriesRun:
     def _read_context(self, source: Source) -> Iterator[Stamped]:
         options, schema = replace(self._options, columns=(), exclude=()), self._codec.schema
         with source.open(options, schema.input_names) as table:
-            codec = Codec(schema, table, options, "absurd")
+            codec = Codec(schema, table, options, self._codec.wild)
             for batch in (batch for batch in table.batches() if batch.n_rows):
                 fates = np.zeros((batch.n_rows, len(self._codec.columns)), np.uint8)
                 rows = Rows(

@@ -9,16 +9,18 @@ import numpy as np
 
 from impute_cli.bundle import Bundle, HeldOutError, Manifest
 from impute_cli.columns.column import Role, Schema
-from impute_cli.engine.held_out import held_out_task, score_held_out, score_labels
+from impute_cli.columns.matrix import Wild
+from impute_cli.engine.held_out import held_out_error, hold_out
 from impute_cli.engine.prepare import Prepared, prepare
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.layout.timeline import longest_run
-from impute_cli.models.contract import Model, Progress, Run, Task, Weights, with_prefix
+from impute_cli.models.contract import Model, Progress, Run, Task, Weights
 from impute_cli.models.nn.devices import require_cuda
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
 from impute_cli.models.settings import parse_settings, settings_kinds
-from impute_cli.models.uncertainty.calibration import Calibration, calibrate
+from impute_cli.models.stacker import HeldOut, fit_stack
+from impute_cli.models.uncertainty.calibration import calibrate
 from impute_cli.options import Options
 from impute_cli.tables.source import Source
 from impute_cli.threads import n_threads, one_blas_thread
@@ -65,8 +67,10 @@ def train(
             prepared.shape, settings, series.frequency if series else None
         )
         with one_blas_thread():
-            task, labels = held_out_task(prepared, run, bool(options.target))
-            weights, errors = _fit_and_score(model, task, labels, schema, predictor_settings)
+            task, cell_weights, labels = hold_out(prepared, run, bool(options.target))
+            weights, errors = _fit_and_score(
+                model, task, cell_weights, labels, schema, predictor_settings
+            )
         if series:
             series = msgspec.structs.replace(
                 series, longest_scored=longest_run(~np.isnan(task.held_out))
@@ -81,6 +85,9 @@ def train(
         len(prepared.sample.rows),
         schema,
         errors,
+        Wild(
+            "absurd" if series else "lone"
+        ),  # in a series a lone far reading may start a new level
         series,
         msgspec.to_builtins(predictor_settings),
         prepared.sample.digests,
@@ -110,6 +117,7 @@ def require_something_to_learn(prepared: Prepared, needs_a_model: bool) -> None:
 def _fit_and_score(
     model: Model[Any],
     task: Task,
+    cell_weights: np.ndarray,
     labels: np.ndarray | None,
     schema: Schema,
     settings: PredictorSettings | None,
@@ -117,22 +125,35 @@ def _fit_and_score(
     """Errors are measured before the held-out cells and labels are given back to training."""
     model.fit(task)
     task.run.progress("Scoring", 0)
-    errors = score_held_out(model, task, schema.inputs)
-    calibration = Calibration(model, calibrate(model, task))
-    whole = task.whole()
+    errors: dict[str, HeldOutError] = {}
+    held_out = HeldOut.of(model, task, cell_weights)
+    stack, fills = fit_stack(model, held_out)
+    for column, *own in zip(
+        schema.inputs, task.values.T, held_out.truth.T, fills.T, held_out.weights.T, strict=True
+    ):
+        errors |= held_out_error(column, *own)
+    calibration, whole = calibrate(stack, held_out, fills, task), task.whole()
+
     predictor = settings and Predictor(calibration, settings, task.n_classes)
-    if predictor and schema.target and labels is not None:
+    if predictor and schema.target and task.target is not None and labels is not None:
         predictor.fit(whole)
-        errors |= score_labels(predictor, whole, labels, schema.target)
+        rows = np.flatnonzero(np.isnan(task.target) & ~np.isnan(labels))
+        predicted = predictor.calibrate(whole.values[rows], labels[rows])
+        predicted = predicted.argmax(axis=1) if task.n_classes else predicted[:, 0]
+        errors |= held_out_error(
+            schema.target, task.target, labels[rows], predicted, np.ones(len(rows))
+        )
         whole = replace(whole, target=labels)
 
-    n_held_out, n_seen = (
-        np.count_nonzero(~np.isnan(cells)) for cells in (task.held_out, task.values)
+    is_worth_it = np.count_nonzero(cell_weights) > _WORTH_REFITTING * np.count_nonzero(
+        ~np.isnan(task.values)
     )
-    if n_held_out > _WORTH_REFITTING * n_seen or (predictor and model.learns_the_label):
+    if is_worth_it or (predictor and model.learns_the_label):
         model.refit(whole)
-    weights = with_prefix("model", model.weights) | with_prefix("calibration", calibration.weights)
+    parts = {"model": model.weights, "stack": stack.weights, "calibration": calibration.weights}
     if predictor:
         predictor.fit(whole)
-        weights |= with_prefix("predictor", predictor.weights)
-    return weights, errors
+        parts["predictor"] = predictor.weights
+    return {
+        f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()
+    }, errors

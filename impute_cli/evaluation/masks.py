@@ -41,6 +41,9 @@ def choose_hidden(
 
 def _chances(deciding: np.ndarray, rate: float) -> np.ndarray:
     """Logistic in each deciding value's rank, and `rate` on average."""
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
     chances = np.empty(deciding.shape)
     for column, values in enumerate(deciding.T):
         known = np.sort(values[~np.isnan(values)])
@@ -48,9 +51,8 @@ def _chances(deciding: np.ndarray, rate: float) -> np.ndarray:
             2 * len(known) or 1
         )
         logits = _STEEPNESS * np.where(np.isnan(values), 0.5, ranks)
-        shifts = np.linspace(-16, 10, 200)
-        means = (1 / (1 + np.exp(-logits[:: len(logits) // 1_000 + 1] - shifts[:, None]))).mean(
-            axis=1
+        shift = brentq(
+            lambda shift, logits: expit(logits + shift).mean() - rate, -800, 50, (logits,)
         )
-        chances[:, column] = 1 / (1 + np.exp(-logits - np.interp(rate, means, shifts)))
+        chances[:, column] = expit(logits + shift)
     return chances

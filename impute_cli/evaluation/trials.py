@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from impute_cli.columns.column import Column
+from impute_cli.columns.matrix import Wild
 from impute_cli.columns.names import locate
 from impute_cli.columns.reading import Reading
 from impute_cli.columns.sample import Sample
@@ -65,7 +66,7 @@ def truth_trial(prepared: Prepared, complete: Sample) -> Trial:
         )
 
     copy = encoded(
-        complete, msgspec.structs.replace(prepared.schema, columns=tuple(columns)), "all"
+        complete, msgspec.structs.replace(prepared.schema, columns=tuple(columns)), Wild("all")
     )
     truth = np.column_stack([_truth_of(copy.reading(column.name), column) for column in columns])
     known = known_values(prepared)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from impute_cli.bundle import FORMAT, Bundle
+from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
 from impute_cli.engine.hole_map import HoleMap
 from impute_cli.engine.outcome import describe_series, summarize
@@ -40,7 +40,7 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
     ]
     return {
         "kind": "bundle",
-        "format": FORMAT,
+        "format": bundle.saved_format,
         "version": manifest.version,
         "model": manifest.model,
         "settings": manifest.settings | (manifest.predictor or {}),

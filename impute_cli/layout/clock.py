@@ -9,13 +9,11 @@ import polars as pl
 from msgspec import Struct
 
 from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.names import words_of
 from impute_cli.columns.profile import as_numbers, as_text
-from impute_cli.columns.roles import is_compact_date
 from impute_cli.layout.time_text import (
-    DAY,
     END_OF_DAY,
     OFFSET,
-    SECOND,
     formats_like,
     joined_text,
     likelier_order,
@@ -24,11 +22,12 @@ from impute_cli.layout.time_text import (
     split_offsets,
     swap_day_and_month,
 )
+from impute_cli.tables.date_words import DAY, SECOND, are_day_numbers, epoch_unit, is_compact_date
 
 NO_TIME = np.iinfo(np.int64).min
 
 
-class Clock(Struct, frozen=True):
+class Clock(Struct, frozen=True, forbid_unknown_fields=True):
     """No columns means row order. A second column is the time of day; three or more are year, month, day and so on."""
 
     columns: tuple[str, ...]
@@ -162,10 +161,9 @@ def _digits(cells: pl.Series, style: NumberStyle) -> pl.Series:
 
 
 def _number_clock(name: str, numbers: np.ndarray) -> Clock:
-    for unit in (1_000.0, 1.0, 1e-3, 1e-6):
-        if numbers.min() * unit > 1e11 and numbers.max() * unit < 4.2e12:  # 1973 to 2103
-            return Clock((name,), "number", unit=unit)
-    if re.search("date|datum", name, re.IGNORECASE) and 20_000 < numbers.min() < 80_000:
+    if unit := epoch_unit(numbers, since_year=1973):
+        return Clock((name,), "number", unit=unit)
+    if are_day_numbers(words_of(name), numbers):
         return Clock((name,), "number", unit=DAY)
     steps = np.diff(np.unique(numbers))
     return Clock(

@@ -61,9 +61,7 @@ def find_series(
             frequency = find_frequency(clock, timeline, own[order])
             n_groups = len(np.unique(timeline.segments[timeline.segments >= 0]))
             spare_keys = keys.lone_stations(sample, columns)
-            spec = SeriesSpec(
-                clock, tuple(by), n_groups, frequency, frequency.lookahead, 0, spare_keys
-            )
+            spec = SeriesSpec(clock, tuple(by), n_groups, frequency, 0, spare_keys)
             return Series(spec, timeline, order)
     if is_stated:
         raise ImputeError(

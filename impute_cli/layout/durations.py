@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from impute_cli.errors import UsageError
-from impute_cli.layout.time_text import DAY, HOUR, MINUTE, SECOND
+from impute_cli.tables.date_words import DAY, HOUR, MINUTE, SECOND
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1}
 _WORDS = (

@@ -3,8 +3,8 @@
 import numpy as np
 
 from impute_cli.layout.clock import Clock
-from impute_cli.layout.time_text import DAY, SECOND
 from impute_cli.layout.timeline import Frequency, Timeline, longest_run
+from impute_cli.tables.date_words import DAY, SECOND
 
 _MOST_STEPS_IN_A_CYCLE = 2_100  # a week of five-minute readings
 _HORIZON_STEPS = (200, 2_000)
@@ -32,7 +32,7 @@ def find_frequency(clock: Clock, timeline: Timeline, channels: np.ndarray) -> Fr
     horizon = int(
         np.clip(longest_run(np.isnan(channels), below=_HORIZON_STEPS[1]) + 2, *_HORIZON_STEPS)
     )
-    return Frequency(step, horizon * step, (short, long), is_calendar)
+    return Frequency.of(step, horizon * step, (short, long), is_calendar)
 
 
 def _strongest_period(channels: np.ndarray) -> int:

@@ -12,8 +12,8 @@ from impute_cli.errors import ImputeError, UsageError, count
 from impute_cli.layout.clock import NO_TIME
 from impute_cli.layout.segments import Stamps
 from impute_cli.layout.series import SeriesSpec
-from impute_cli.layout.time_text import DAY
 from impute_cli.tables.base import Batch
+from impute_cli.tables.date_words import DAY
 
 _CELLS_AT_ONCE = 200_000
 

@@ -10,12 +10,12 @@ import polars as pl
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.names import choose, locate, words_of
 from impute_cli.columns.profile import as_text
-from impute_cli.columns.roles import TIME_WORDS
 from impute_cli.columns.sample import Sample
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.layout.clock import ROW_ORDER, Clock, find_clock
 from impute_cli.options import Options
 from impute_cli.tables.base import Table
+from impute_cli.tables.date_words import DATE_OR_TIME, TIME_OF_DAY, TIME_WORDS
 
 _COUNTING_WORDS = {"t", "seconds", "sec", "ms", "elapsed", "step", "tick", "record", "cycle"}
 _DATE_PARTS = ("year", "month", "day", "hour", "minute")
@@ -47,7 +47,7 @@ def has_clock(table: Table, options: Options) -> bool:
         text = as_text(table.head.cells(position))
         numbers = text.cast(pl.Float64, strict=False)
         is_rising = numbers.count() > 1 and not numbers.has_nulls() and (numbers.diff() > 0).all()
-        is_dated = text.str.contains(r"\d[-/:.]\w+[-/:. ]\d|\d:\d\d").any()
+        is_dated = text.str.contains(DATE_OR_TIME).any()
         return is_clock_name(table.names[position]) or is_rising or is_dated
 
     positions = range(min(len(table.names), 500))
@@ -111,7 +111,7 @@ def lone_stations(sample: Sample, columns: Sequence[Column]) -> tuple[str, ...]:
 
 
 def _is_time_of_day(text: pl.Series) -> bool:
-    return text.drop_nulls().head(50).str.contains(r"^\d\d?(:|\.\d\d\.\d\d$)").all()
+    return text.drop_nulls().head(50).str.contains(f"(?i)^{TIME_OF_DAY}.{{0,7}}$").all()
 
 
 def _is_bare_clock(sample: Sample, column: Column) -> bool:

@@ -10,8 +10,8 @@ import polars as pl
 from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.profile import as_text
 from impute_cli.layout.clock import NO_TIME, Clock
-from impute_cli.layout.time_text import DAY, HOUR, SECOND
 from impute_cli.layout.timeline import Timeline
+from impute_cli.tables.date_words import DAY, HOUR, SECOND
 
 MOST_REPEATED = 0.2  # more repeated times than this are several stations, not a stuttering clock
 

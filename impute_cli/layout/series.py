@@ -11,12 +11,11 @@ from impute_cli.layout.clock import Clock
 from impute_cli.layout.timeline import Frequency, Timeline
 
 
-class SeriesSpec(msgspec.Struct, frozen=True):
+class SeriesSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     clock: Clock
     by: tuple[str, ...]
     n_groups: int
-    frequency: Frequency = msgspec.field(name="rhythm")
-    lookahead: int = 0
+    frequency: Frequency
     longest_scored: int = 0  # rows in the longest outage that the held-out error covers
     spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
 

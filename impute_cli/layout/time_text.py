@@ -9,8 +9,7 @@ import polars as pl
 
 from impute_cli.columns.profile import as_text
 from impute_cli.errors import ImputeError, quote
-
-SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000
+from impute_cli.tables.date_words import DAY, MINUTE
 
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d"]
 _NAMED_MONTH = [

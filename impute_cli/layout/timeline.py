@@ -40,23 +40,21 @@ class Timeline:
         ).cumsum()
 
 
-class Frequency(Struct, frozen=True):
+class Frequency(Struct, frozen=True, forbid_unknown_fields=True):
     """The pace of a series, in milliseconds. A fill depends on nothing further than `lookahead`."""
 
     step: int
     horizon: int  # the furthest reading that counts as an outage's edge
     cycles: tuple[int, int]  # a short and a long period, such as a day and a week
     is_calendar: bool  # whether the hour and the weekday mean something
+    near: int  # the furthest reading that bridges a hole among the neighbours of an edge
+    reach: int  # how far beyond an outage's edges its fills look
 
-    @property
-    def near(self) -> int:
-        """The furthest reading that bridges a hole among the neighbours of an edge."""
-        return 24 * self.step
-
-    @property
-    def reach(self) -> int:
-        """How far beyond an outage's edges its fills look."""
-        return max(7 * self.cycles[0], 3 * self.cycles[1]) // 2 + 3 * self.near + self.step
+    @classmethod
+    def of(cls, step: int, horizon: int, cycles: tuple[int, int], is_calendar: bool) -> "Frequency":
+        near = 24 * step
+        reach = max(7 * cycles[0], 3 * cycles[1]) // 2 + 3 * near + step
+        return cls(step, horizon, cycles, is_calendar, near, reach)
 
     @property
     def lookahead(self) -> int:

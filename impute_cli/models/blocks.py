@@ -6,11 +6,15 @@ OpenBLAS also sums in another order at the edges of a panel, so those places are
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from impute_cli.models.arrays import PANEL, times
 from impute_cli.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from impute_cli.models.contract import Inputs, Result
 
 
 @cache
@@ -28,17 +32,21 @@ def steady_places(size: int) -> np.ndarray:
 
 
 def steady_blocks(
-    inputs: np.ndarray, size: int, compute: Callable[[np.ndarray], np.ndarray]
-) -> Iterator[np.ndarray]:
+    inputs: "Inputs", size: int, compute: "Callable[[Inputs], Result]"
+) -> "Iterator[Result]":
     """`compute` over the rows, in blocks of whole panels and at most `size`. It runs at least once."""
     panel = min(size, PANEL)
     steady = steady_places(panel)
     places = (np.arange(0, size, panel)[:, None] + steady).ravel()
+
+    def padded(rows: np.ndarray) -> np.ndarray:
+        n_panels = max(-(-len(rows) // len(steady)), 1)
+        block = np.zeros((n_panels * panel, *rows.shape[1:]), np.float32, order="F")
+        block[places[: len(rows)]] = rows
+        return block
+
     for start in range(0, max(len(inputs), 1), len(places)):
         rows = inputs[start : start + len(places)]
-        n_panels = max(-(-len(rows) // len(steady)), 1)
-        block = np.zeros((n_panels * panel, inputs.shape[1]), np.float32, order="F")
-        block[places[: len(rows)]] = rows
         with one_blas_thread():
-            result = compute(block)
+            result = compute(rows.map(padded))
         yield result[places[: len(rows)]]

@@ -1,7 +1,7 @@
 """What every model is given, and what it must give back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -12,12 +12,16 @@ from msgspec import Struct
 
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.arrays import PANEL
+from impute_cli.models.blocks import steady_blocks
 
 Weights = dict[str, np.ndarray]
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
 EFFORTS = {"fast": 0.35, "normal": 1.0, "thorough": 4.0}
 LEVELS = (0.02, 0.1, 0.28, 0.5, 0.72, 0.9, 0.98)  # of the quantiles that a model may give
+_FEW_ROWS = 2_750
+_MOST_CELLS_AT_ONCE = 4_000_000
+Result = TypeVar("Result", np.ndarray, "Candidates")
 
 
 def no_progress(stage: str, share: float) -> None:
@@ -64,6 +68,11 @@ class Shape:
         codes[:] = np.where(np.isnan(codes), np.nan, codes == self.code_of)
         return wide
 
+    def likeliest(self, z: np.ndarray) -> np.ndarray:
+        """Z in the shape of X: each number, and each column's likeliest label."""
+        codes = [z[:, span].argmax(axis=1) for span in self.label_spans]
+        return np.column_stack([z[:, : self.n_numbers], *codes]).astype(np.float32)
+
     def normalized(self, z: np.ndarray) -> np.ndarray:
         """Z with each column's label scores made into probabilities."""
         for span in self.label_spans:
@@ -92,7 +101,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Task:
-    """Held-out cells are NaN in `values`. A model may choose a few settings by them, no more."""
+    """Held-out cells are NaN in `values`. A model may choose a setting by them, no more."""
 
     values: np.ndarray
     held_out: np.ndarray  # like X, and NaN but for the held-out cells
@@ -105,9 +114,63 @@ class Task:
         values = np.where(np.isnan(self.values), self.held_out, self.values)
         return replace(self, values=values, held_out=np.full_like(values, np.nan))
 
+    @property
+    def is_small(self) -> bool:
+        """Whether a flexible part would fit the table's own noise."""
+        return len(self.values) < _FEW_ROWS
+
     @cached_property
     def held_out_rows(self) -> np.ndarray:
         return np.flatnonzero(~np.isnan(self.held_out).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a model reads of some rows."""
+
+    values: np.ndarray  # like X
+    context: Mapping[str, np.ndarray] = field(default_factory=dict)  # by row, from its neighbours
+
+    @classmethod
+    def join(cls, parts: Sequence["Inputs"]) -> "Inputs":
+        context = {
+            name: np.concatenate([part.context[name] for part in parts])
+            for name in parts[0].context
+        }
+        return cls(np.concatenate([part.values for part in parts]), context)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
+        return self.map(lambda array: array[rows])
+
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Inputs":
+        return Inputs(change(self.values), {k: change(array) for k, array in self.context.items()})
+
+    @property
+    def nearby(self) -> np.ndarray | None:
+        """(rows, n_numbers) in a series, the level that the neighbours show, or NaN."""
+        return self.context.get("nearby")
+
+    @property
+    def difficulty(self) -> np.ndarray:
+        """What errors grow with: the logarithm of the depth in an outage, or a row's share of holes."""
+        if "depth" in self.context:
+            return self.context["depth"]
+        return np.isnan(self.values).mean(axis=1, keepdims=True, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The fills that a model offers for some rows. The stacker weighs them."""
+
+    numbers: list[np.ndarray]  # each (rows, n_numbers)
+    labels: list[np.ndarray]  # each (rows, width - n_numbers) probabilities
+    situations: list[np.ndarray] = field(default_factory=list)  # each number's share in each
+
+    def __getitem__(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(*([array[rows] for array in own] for own in vars(self).values()))
 
 
 class NoSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -123,6 +186,9 @@ class Model(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[Any]] = NoSettings
     learns_the_label: ClassVar[bool] = False  # from `task.target`; else trees learn it from fills
     splits_on_holes: ClassVar[bool] = False  # those trees see the holes as well as the fills
+    # For each situation of its candidates, the share of a fill that must do without the first one.
+    caution: ClassVar[Sequence[float]] = (0.0,)
+    n_passes = 1  # each further one is fed the fills of the last
 
     def __init__(
         self, shape: Shape, settings: SettingsT, frequency: Frequency | None = None
@@ -131,6 +197,26 @@ class Model(ABC, Generic[SettingsT]):
         self.weights: Weights = {}
         # Most rows in a call of `reconstruct`; None if it makes no matrix products of its own.
         self.block_rows: int | None = PANEL * (6 if shape.width < 100 else 1)
+
+    def in_blocks(self, inputs: Inputs, compute: Callable[[Inputs], Result]) -> Iterator[Result]:
+        """`compute` over any number of rows. It runs at least once."""
+        if self.block_rows:
+            return steady_blocks(inputs, self.block_rows, compute)
+        size = _MOST_CELLS_AT_ONCE // self.shape.width + 1
+        return (compute(inputs[i : i + size]) for i in range(0, max(len(inputs), 1), size))
+
+    def all_candidates(self, inputs: Inputs) -> Candidates:
+        blocks = [vars(block).values() for block in self.in_blocks(inputs, self.candidates)]
+        kinds = zip(*blocks, strict=True)
+        return Candidates(
+            *([np.concatenate(same) for same in zip(*kind, strict=True)] for kind in kinds)
+        )
+
+    def lone_row(self) -> Inputs:
+        """The inputs of a row of holes with no neighbours."""
+        zero = np.zeros(1, np.int64)
+        holes = np.full((1, self.shape.n_columns), np.nan, np.float32)
+        return self.inputs(holes, Timeline(zero, zero, zero), zero)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         """Take on stored weights. Override it to derive from them what `reconstruct` needs."""
@@ -144,29 +230,32 @@ class Model(ABC, Generic[SettingsT]):
         """Learn from the held-out cells too, now that they have been scored."""
         self.fit(task)
 
-    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
-        """The given rows of X. A model of time appends the level that the neighbours show in
-        each number, or NaN, and then whatever else it needs from them.
-        """
-        return values[rows]
+    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> Inputs:
+        """The given rows of X. A model of time adds their `nearby` level and `depth`, at least."""
+        return Inputs(values[rows])
 
-    @abstractmethod
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
         """Z for a block of rows, each independent of the others. Only its unknown cells count."""
+        raise NotImplementedError
+
+    def candidates(self, inputs: Inputs) -> Candidates:
+        """A model that has several fills to offer gives them here, in place of `reconstruct`."""
+        z, n = self.reconstruct(inputs), self.shape.n_numbers
+        return Candidates([z[:, :n]], [z[:, n:]])
+
+    def prior(self) -> tuple[list[float], list[float]]:
+        """The trust in the candidates for numbers, and for labels, before any cell is scored."""
+        return [1.0], [1.0]
 
     @property
     def has_quantiles(self) -> bool:
         return type(self).quantiles is not Model.quantiles
 
-    def quantiles(self, inputs: np.ndarray) -> np.ndarray:
+    def quantiles(self, inputs: Inputs) -> np.ndarray:
         """Optional: (rows, n_numbers, LEVELS) quantiles of each number's error."""
         raise NotImplementedError
 
-    def difficulty(self, inputs: np.ndarray) -> np.ndarray:
-        """Without quantiles, held-out errors widen with this: by default a row's share of holes."""
-        return np.isnan(inputs).mean(axis=1, keepdims=True, dtype=np.float32)
-
-    def predict_label(self, inputs: np.ndarray) -> np.ndarray:
+    def predict_label(self, inputs: Inputs) -> np.ndarray:
         """If the model `learns_the_label`: (rows, 1) numbers or (rows, classes) probabilities."""
         raise NotImplementedError
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.models.contract import (
+    Inputs,
     Model,
     NoSettings,
     Task,
@@ -57,18 +58,18 @@ class Forest(Model[ForestSettings]):
     def refit(self, task: Task) -> None:
         self._grow(task, with_prefix("guess", under_prefix("guess", self.weights)))
 
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        shape, n = self.shape, self.shape.n_numbers
-        *guesses, beyond = self._guess.fills_of(inputs)
-        z = shape.spread_out(inputs)
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
+        shape, n, values = self.shape, self.shape.n_numbers, inputs.values
+        *guesses, beyond = self._guess.fills_of(values)
+        z = shape.spread_out(values)
         for column, forest in enumerate(self._forests):
-            rows = np.flatnonzero(np.isnan(inputs[:, column]))
+            rows = np.flatnonzero(np.isnan(values[:, column]))
             span = slice(column, column + 1) if column < n else shape.label_spans[column - n]
             if not forest:
                 z[rows, span] = self.weights["means"][span]
             elif len(rows):
                 features = self._features(
-                    inputs[rows], [guess[rows] for guess in guesses], column, forest["inputs"]
+                    values[rows], [guess[rows] for guess in guesses], column, forest["inputs"]
                 )
                 z[rows, span] = forest_average(
                     forest, features, 0 if column < n else span.stop - span.start

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import Model, NoSettings, Task, Weights
+from impute_cli.models.contract import Inputs, Model, NoSettings, Task, Weights
 from impute_cli.models.stats.normal import Normal, fit_normal
 
 _MOST_CELLS = 20_000_000  # of the one-hot table that is fitted
@@ -18,10 +18,10 @@ class LinearModel(Model[SettingsT]):
     def load(self, weights: Weights, device: str = "cpu") -> None:
         self.weights, self._normal = weights, Normal.load(weights)
 
-    def reconstruct(self, inputs: np.ndarray, shocks: np.ndarray | None = None) -> np.ndarray:
-        wide = self.shape.spread_out(inputs)
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
+        wide = self.shape.spread_out(inputs.values)
         is_known = (~np.isnan(wide)).astype(np.float32)
-        z = self._normal.fill(np.nan_to_num(wide), is_known, min(self.shape.width + 2, 30), shocks)
+        z = self._normal.fill(np.nan_to_num(wide), is_known, min(self.shape.width + 2, 30))
         return self.shape.normalized(z)
 
     def _one_hot(self, task: Task) -> np.ndarray:

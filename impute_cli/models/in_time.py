@@ -4,6 +4,7 @@ import numpy as np
 
 from impute_cli.layout.timeline import Timeline
 from impute_cli.models.arrays import take_rows
+from impute_cli.models.contract import Inputs, Task, Weights
 from impute_cli.models.mean import Mean
 from impute_cli.models.stats.neighbours import Edges, nearest_readings, with_context
 
@@ -13,29 +14,33 @@ _NEIGHBOURS_CHANCE = 0.7  # of being a hole's label too
 class Interpolate(Mean):
     """A label takes the nearer edge's. With no reading in sight, both models give the mean."""
 
-    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> np.ndarray:
-        frequency = self.frequency
+    def fit(self, task: Task) -> None:
+        super().fit(task)
+        self.weights["neighbours_chance"] = np.array([_NEIGHBOURS_CHANCE], np.float32)
+
+    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> Inputs:
+        frequency, n = self.frequency, self.shape.n_numbers
         assert timeline and frequency
 
         def context_of(
             stretch: np.ndarray, keys: np.ndarray, _: np.ndarray, own: np.ndarray
-        ) -> np.ndarray:
-            edges = Edges.find(
-                nearest_readings(~np.isnan(stretch)), keys, own, frequency.horizon, frequency.step
-            )
+        ) -> Weights:
+            nearest = nearest_readings(~np.isnan(stretch))
+            edges = Edges.find(nearest, keys, own, frequency.horizon, frequency.step)
             fills, distances = self._from_edges(stretch, edges)
-            return np.hstack([np.where(edges.exist, fills, np.nan), np.log1p(distances)])
+            fills = np.where(edges.exist, fills, np.nan)
+            return {"fills": fills, "nearby": fills[:, :n], "depth": np.log1p(distances[:, :n])}
 
         return with_context(values, timeline, rows, frequency, context_of)
 
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
         n, usual = self.shape.n_numbers, super().reconstruct(inputs)
-        z = self.shape.spread_out(np.split(inputs, 3, axis=1)[1])
-        z[:, n:] = _NEIGHBOURS_CHANCE * z[:, n:] + (1 - _NEIGHBOURS_CHANCE) * usual[:, n:]
+        z, chance = (
+            self.shape.spread_out(inputs.context["fills"]),
+            self.weights["neighbours_chance"],
+        )
+        z[:, n:] = chance * z[:, n:] + (1 - chance) * usual[:, n:]
         return np.where(np.isnan(z), usual, z)
-
-    def difficulty(self, inputs: np.ndarray) -> np.ndarray:
-        return np.split(inputs, 3, axis=1)[2][:, : self.shape.n_numbers]
 
     def _from_edges(self, values: np.ndarray, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
         nearer = take_rows(values, np.where(edges.share <= 0.5, edges.before, edges.after))

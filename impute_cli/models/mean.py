@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from impute_cli.models.contract import Model, NoSettings, Shape, Task
+from impute_cli.models.contract import Inputs, Model, NoSettings, Shape, Task
 
 
 def column_means(shape: Shape, values: np.ndarray) -> np.ndarray:
@@ -22,5 +22,5 @@ class Mean(Model[NoSettings]):
     def fit(self, task: Task) -> None:
         self.load({"means": column_means(self.shape, task.values)})
 
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
         return np.tile(self.weights["means"], (len(inputs), 1))

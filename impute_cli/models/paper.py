@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from impute_cli.models.arrays import Array, relu, to_device, to_numpy
-from impute_cli.models.contract import Model, NoSettings, Task, Weights
+from impute_cli.models.contract import Inputs, Model, NoSettings, Task, Weights
 from impute_cli.models.mdae.settings import Rate, Share, Steps
 from impute_cli.models.nn.devices import training_device, trains_with_torch
 from impute_cli.models.nn.network import layer, new_layer, with_probabilities
@@ -56,8 +56,8 @@ class PaperAe(Model[PlainSettings]):
     def refit(self, task: Task) -> None:
         self.load(_trained(task, self, self.weights, share=0.3))
 
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
-        x = to_device(np.nan_to_num(self.shape.spread_out(inputs)), self._device)
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
+        x = to_device(np.nan_to_num(self.shape.spread_out(inputs.values)), self._device)
         out, n = forward(self._network, x), self.shape.n_numbers
         return to_numpy(with_probabilities(self.shape, out[:, :n], out[:, n:]))
 

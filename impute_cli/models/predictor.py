@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.applying import best_guess, in_blocks
-from impute_cli.models.contract import NoSettings, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import Inputs, NoSettings, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.stats.trees import boosted_sum, forest_average, grow_boosting, grow_forest
 from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.models.uncertainty.draws import draw_rows
@@ -99,7 +98,9 @@ class Predictor:
     def predict(self, values: np.ndarray) -> np.ndarray:
         """(rows, 1) standardized numbers, or (rows, classes) probabilities."""
         if self._model.learns_the_label:
-            return np.concatenate(list(in_blocks(self._model, values, self._model.predict_label)))
+            return np.concatenate(
+                list(self._model.in_blocks(Inputs(values), self._model.predict_label))
+            )
         learner = under_prefix("learner", self.weights)
         apply = boosted_sum if "start" in learner else forest_average
         tables = self._completions(values, self._settings.draws)
@@ -121,7 +122,9 @@ class Predictor:
                 1, 2 * values.shape[1], 2, dtype=np.uint64
             )
             return [draw_rows(self._calibration, values, keys, 0, draw) for draw in range(n_draws)]
-        return [np.where(np.isnan(values), best_guess(self._model, values), values)]
+        return [
+            np.where(np.isnan(values), self._calibration.stack.best_guess(Inputs(values)), values)
+        ]
 
     def _features(self, values: np.ndarray, filled: np.ndarray) -> np.ndarray:
         parts = [values, filled] if self._model.splits_on_holes else [filled]

@@ -10,8 +10,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.applying import reconstruct_all
-from impute_cli.models.contract import NoSettings, Task, Weights
+from impute_cli.models.contract import Inputs, NoSettings, Task, Weights
 from impute_cli.models.gaussian import LinearModel
 from impute_cli.models.stats.normal import MAX_RANK, Normal
 
@@ -41,7 +40,7 @@ class SoftImpute(LinearModel[SoftImputeSettings]):
         scored = []
         for penalty, weights in self._path(task, last):
             self.load(weights)
-            error = np.nansum((reconstruct_all(self, task.values[rows]) - truth) ** 2)
+            error = np.nansum((self.reconstruct(Inputs(task.values[rows])) - truth) ** 2)
             scored.append((error, penalty, weights))
             if not self.settings.penalty and error > 1.05 * min(fit[0] for fit in scored):
                 break

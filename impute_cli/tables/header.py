@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from impute_cli.tables.date_words import NAMED_DAY
+from impute_cli.tables.hole_words import NO_READING
+
 Rows = dict[int, list[str]]  # by record; only those with a row's number of fields
 
 # A number, date or time, with a currency sign or short unit at most.
 _READING = re.compile(
     r"[-+−(<>$€£¥\s]*[.,]?\d[-+\d.,:/'’\sTZeE]*(\s?[^\d\s]{0,3}\)?)"
-    r"|(\d\d?[- ][A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} \d\d?,?)[- ]\d{2,4}[ \d:APM]*"
-)
-_NO_READING = re.compile(
-    r"|[-.?]+|[-+]?(nan|inf|infinity)|n[/.]?[ad]\.?|null|none|nil|missing|err(or)?|bdl|#.*|\\n|<na>",
-    re.IGNORECASE,
+    f"|{NAMED_DAY}"
 )
 _UNIT = re.compile(r".*[°%/(\[²³].*|\S{1,4}|deg.*|text|string|name")
 
@@ -23,7 +22,7 @@ def is_reading(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return not is_reading(cell) and not _NO_READING.fullmatch(cell)
+    return not is_reading(cell) and not NO_READING.fullmatch(cell)
 
 
 def numeric_columns(rows: Rows) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from impute_cli.tables.base import Patch, Writer
+from impute_cli.tables.hole_words import USUAL_HOLES
 from impute_cli.tables.splice import enquote, splice
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_batch import TextBatch
@@ -88,7 +89,7 @@ def _look_of(head: TextBatch, column: int) -> _Look:
     # A logger may quote its "NAN" and not its numbers: go by the numbers.
     values = raw.filter(raw.str.contains(r"\d"))
     if values.is_empty():
-        values = raw.filter(~raw.str.contains(r'(?i)^[\s"]*(nan?)?[\s"]*$'))
+        values = raw.filter(~raw.str.contains(rf'(?i)^[\s"]*({USUAL_HOLES.pattern})?[\s"]*$'))
     if values.is_empty():
         return _Look(is_quoted=bool(len(raw)) and (raw == '""').all())
 

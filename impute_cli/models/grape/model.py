@@ -9,6 +9,7 @@ from impute_cli.models.arrays import (
     to_numpy,
 )
 from impute_cli.models.contract import (
+    Inputs,
     Model,
     Task,
     Weights,
@@ -28,7 +29,7 @@ class Grape(Model[GrapeSettings]):
         self.weights, self._device = weights, device
         self.block_rows = 128 if self.shape.n_columns < 200 else 48
         self._graph = Graph(self.shape, self.settings.layers, device)
-        self._ranks = Ranks(weights["knots"])
+        self._ranks = Ranks(weights)
         self._heard = to_device(weights["heard"], device)
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
 
@@ -43,16 +44,20 @@ class Grape(Model[GrapeSettings]):
     def refit(self, task: Task) -> None:
         self._train(task, self.weights, 0.25)
 
-    def reconstruct(self, inputs: np.ndarray) -> np.ndarray:
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
         return to_numpy(with_probabilities(self.shape, *self._cells(inputs)))
 
-    def predict_label(self, inputs: np.ndarray) -> np.ndarray:
+    def predict_label(self, inputs: Inputs) -> np.ndarray:
         out = self._graph.label(self._network, *self._cells(inputs))
         return to_numpy(softmax(out, 1) if out.shape[1] > 1 else out)
 
-    def _cells(self, inputs: np.ndarray) -> tuple[Array, Array]:
-        x = np.nan_to_num(inputs)
-        arrays = x, self.weights["code"][self._ranks.of(x)], (~np.isnan(inputs)).astype(np.float32)
+    def _cells(self, inputs: Inputs) -> tuple[Array, Array]:
+        x = np.nan_to_num(inputs.values)
+        arrays = (
+            x,
+            self.weights["code"][self._ranks.of(x)],
+            (~np.isnan(inputs.values)).astype(np.float32),
+        )
         x, codes, is_known = (to_device(array, self._device) for array in arrays)
         return self._graph.cells(self._network, x, codes, is_known, lambda i, _: self._heard[i])
 

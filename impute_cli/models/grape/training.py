@@ -49,7 +49,7 @@ def train_grape(
         for array in (task.values, target)
         for part in (np.nan_to_num(array), (~np.isnan(array)).astype(np.float32))
     ]
-    ranks = to_device(Ranks(weights["knots"]).of(np.nan_to_num(task.values)), device)
+    ranks = to_device(Ranks(weights).of(np.nan_to_num(task.values)), device)
     heard, code = (to_device(weights[name], device) for name in ("heard", "code"))
 
     masked_loss = MaskedLoss(shape, 0.7, device)

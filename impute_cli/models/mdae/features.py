@@ -18,7 +18,7 @@ class Encoded(NamedTuple):
 def fit_features(task: Task, shape: Shape) -> Weights:
     n = shape.n_numbers
     # In a small table, rows that share an exact value say much about each other.
-    most, fading, strength = (80, 0.5, 1.9) if len(task.values) < 3_000 else (40, 0.65, 1.2)
+    most, fading, strength = (80, 0.5, 1.9) if task.is_small else (40, 0.65, 1.2)
     n_waves = int(np.clip(1_300 / max(n, 1) ** 1.5, 4, most))
     ranks = fit_ranks(task.values[:, :n], n_waves, fading, strength)
     return ranks | with_prefix("guess", fit_first_guess(task, shape))
@@ -34,7 +34,7 @@ class Features:
         self._code = cast(self._code, dtype or self._code.dtype)
         self._label_columns = to_device(shape.column_of[shape.n_numbers :], device)
         self._label_codes = to_device(shape.code_of, device)
-        self.ranks = Ranks(weights["knots"])
+        self.ranks = Ranks(weights)
 
     def encode(self, x: Array, ranks: Array, is_known: Array) -> Encoded:
         """`x` has no NaN, and the float mask `is_known` says which of its cells may be seen."""

@@ -9,7 +9,7 @@ from impute_cli.models.contract import LEVELS, Shape, Weights
 from impute_cli.models.nn.network import layer, new_layer
 
 # Outages give noisy gradients, and the network learns faster when its outputs move in small steps.
-_GATE_STEP, _SHIFT_STEP = 0.03, 0.1
+OUTPUT_STEPS = (0.03, 0.1)  # of the gates, and of the shift
 
 
 def new_heads(shape: Shape, d_hidden: int, n_guesses: int, rng: np.random.Generator) -> Weights:
@@ -31,16 +31,16 @@ def read_out(weights: Mapping[str, Array], hidden: Array, guesses: Array) -> tup
 
 
 def bend_the_line(
-    weights: Mapping[str, Array], hidden: Array, guesses: Array
+    steps: np.ndarray, weights: Mapping[str, Array], hidden: Array, guesses: Array
 ) -> tuple[Array, Array]:
     """The numbers and the label logits."""
-    n = guesses.shape[2]
+    n, (gate_step, shift_step) = guesses.shape[2], steps.tolist()
     out = cast(layer(weights, "out", hidden), guesses.dtype)
     gates = cast(layer(weights, "gates", hidden), guesses.dtype).reshape(
         len(hidden), guesses.shape[1] - 1, n
     )
-    bent = ((_GATE_STEP * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
-    return guesses[:, 0] + bent + _SHIFT_STEP * out[:, :n], out[:, n:]
+    bent = ((gate_step * gates + weights["prior"]) * guesses[:, 1:]).sum(1)
+    return guesses[:, 0] + bent + shift_step * out[:, :n], out[:, n:]
 
 
 def error_quantiles(weights: Mapping[str, Array], hidden: Array) -> Array:

@@ -1,6 +1,7 @@
 """Train mDAE on a series: cut fresh outages into it, and learn to fill them."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -13,7 +14,6 @@ from impute_cli.models.mdae.heads import bend_the_line
 from impute_cli.models.mdae.learning import Minibatch, Trainer
 from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import TimeContext
-from impute_cli.models.mdae.time_signals import Frame
 from impute_cli.models.nn.devices import trains_with_torch
 from impute_cli.models.stats.outages import OutagePattern
 
@@ -52,7 +52,7 @@ def train_on_series(
         (
             to_device(np.nan_to_num(task.values[rows[own]]), device),
             to_device(~np.isnan(task.values[rows[own]]), device),
-            Frame.of(keys[own], task.timeline.wall[rows[own]], frequency, device),
+            context.frame(keys[own], task.timeline.wall[rows[own]]),
         )
         for own in np.array_split(np.arange(len(rows)), max(len(rows) // length, 1))
     ]
@@ -91,4 +91,6 @@ def train_on_series(
 
     order = task.run.rng("stretches").permutation(len(stretches))
     stretches = [stretches[i] for i in order]
-    return trainer.train(shape, mixed(), bend_the_line, quantile_weight=0.2)
+    return trainer.train(
+        shape, mixed(), partial(bend_the_line, weights["output_steps"]), quantile_weight=0.2
+    )

@@ -13,7 +13,7 @@ import numpy as np
 from impute_cli.layout.timeline import Frequency
 from impute_cli.models.arrays import Array, cast, namespace, take_rows, to_device
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
-from impute_cli.models.mdae.time_signals import Frame, Signals, n_phases
+from impute_cli.models.mdae.time_signals import Frame, Signals
 from impute_cli.models.stats.neighbours import Edges, nearest_readings
 from impute_cli.models.stats.normal import Normal, fit_normal
 
@@ -21,6 +21,8 @@ _MOST_SIZES = 6  # that a channel's largest change counts for
 _DOUBT = 0.002  # the ridge on how channels move together
 # A channel that is still this season gets no storm from the season of the fit.
 _MOST_SWINGS, _FEWEST_READINGS, _FAR = 4, 12, 1e6
+_LAG_WEIGHTS = (1.0, 0.7, 0.5)  # of the cycles before and after
+_MOST_PHASES = 336
 BEND_PRIOR = (0.5, 0.1, 0.1, 0.0, 0.7, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
@@ -30,6 +32,7 @@ class Context(NamedTuple):
     limits: Array  # (rows, 2, n_numbers) that the nearby readings set on a fill
     liveliness: Array  # (rows, n_numbers) the nearby swing over the fit's, at most 1
     is_new: Array  # (rows, 1) whether a level around the row is unlike any at the fit
+    depth: Array  # (rows, n_numbers) grows with the logarithm of the distance to a reading; 0 at 4 steps
 
 
 def fit_time_context(task: Task, shape: Shape, frequency: Frequency) -> Weights:
@@ -37,10 +40,16 @@ def fit_time_context(task: Task, shape: Shape, frequency: Frequency) -> Weights:
     assert task.timeline
     numbers = task.values[:, : shape.n_numbers]
     x, is_known = np.nan_to_num(numbers), ~np.isnan(numbers)
-    frame = Frame.of(task.timeline.keys(frequency), task.timeline.wall, frequency)
+    n_phases = (
+        min(frequency.cycles[1] // frequency.step, _MOST_PHASES) if frequency.is_calendar else 1
+    )
+    lag_weights = np.array(_LAG_WEIGHTS)
+    frame = Frame.of(
+        task.timeline.keys(frequency), task.timeline.wall, frequency, lag_weights, n_phases
+    )
     signals = Signals(x, is_known, nearest_readings(is_known), frame, frequency)
 
-    totals, counts = np.zeros((2, n_phases(frequency), x.shape[1]))
+    totals, counts = np.zeros((2, n_phases, x.shape[1]))
     np.add.at(totals, frame.phase, (x - signals.level) * is_known)
     np.add.at(counts, frame.phase, is_known)
     # With few long cycles a phase's mean would be little more than the cell itself.
@@ -64,6 +73,8 @@ def fit_time_context(task: Task, shape: Shape, frequency: Frequency) -> Weights:
     arrays = {
         "profile": profile,
         "size": size,
+        "lag_weights": lag_weights,
+        "limits": np.array([_MOST_SWINGS, _FEWEST_READINGS]),
         "swing": signals.swing.mean(axis=0) + 1e-6,
         "range": np.array([low, high]),
         "levels": np.array([signals.level.min(axis=0) - 0.25, signals.level.max(axis=0) + 0.25]),
@@ -81,6 +92,8 @@ class TimeContext:
         self._profile, self._size, self._range, self._levels, self._swing = (
             to_device(weights[k], device) for k in ("profile", "size", "range", "levels", "swing")
         )
+        self._lag_weights, self._device = weights["lag_weights"], device
+        self._most_swings, self._fewest_readings = weights["limits"].tolist()
         low, high = self._range
         self._heard_range = 3 * low - 2 * high, 3 * high - 2 * low
         # In float64, so that the number of rows in a product cannot show in float32.
@@ -88,6 +101,11 @@ class TimeContext:
         self._changes = Normal.load(precise, device)
         self._label_columns = to_device(shape.column_of[shape.n_numbers :], device)
         self._label_codes = to_device(shape.code_of, device)
+
+    def frame(self, keys: np.ndarray, wall: np.ndarray) -> Frame:
+        return Frame.of(
+            keys, wall, self._frequency, self._lag_weights, len(self._profile), self._device
+        )
 
     def describe(
         self,
@@ -145,8 +163,8 @@ class TimeContext:
             frame.clock[rows],
             *self._labels(values, is_known, edges, rows),
         ]
-        slack = _MOST_SWINGS * signals.swing[rows] + _FAR * (
-            signals.n_readings[rows] < _FEWEST_READINGS
+        slack = self._most_swings * signals.swing[rows] + _FAR * (
+            signals.n_readings[rows] < self._fewest_readings
         )
         limits = (
             xp.minimum(line, signals.level[rows]) - slack,
@@ -156,8 +174,9 @@ class TimeContext:
             xp.stack([line, *bends], 1),
             xp.concat(facts, axis=1),
             xp.stack(limits, 1),
-            (slack / (_MOST_SWINGS * self._swing)).clip(0, 1),
+            (slack / (self._most_swings * self._swing)).clip(0, 1),
             is_new,
+            (xp.log1p(xp.minimum(own.since, own.until)) - 1.6) / 1.5,
         )
 
     def features(self, context: Context, is_known: Array) -> Array:
@@ -165,11 +184,6 @@ class TimeContext:
         xp, n = namespace(context.facts), self._shape.n_numbers
         bends = xp.tanh(context.guesses[:, 1:] / (2 * self._size)) * ~is_known[:, None, :n]
         return xp.concat([context.facts, bends.reshape(len(bends), len(BEND_PRIOR) * n)], axis=1)
-
-    def depth(self, context: Context) -> np.ndarray:
-        """(rows, n_numbers) the scaled logarithm of the distance to the nearer reading."""
-        p, n = self._shape.n_columns, self._shape.n_numbers
-        return np.minimum(context.facts[:, p : p + n], context.facts[:, 2 * p : 2 * p + n]) - 0.4
 
     def _from_others(self, signal: Array) -> Array:
         """Each channel as the others predict it, by the regression between their changes."""

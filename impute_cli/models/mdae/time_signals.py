@@ -9,8 +9,6 @@ from impute_cli.models.arrays import Array, cast, namespace, to_device
 from impute_cli.models.stats.neighbours import Edges
 
 _FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
-_MOST_PHASES = 336
-_LAG_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,13 @@ class Frame:
 
     @classmethod
     def of(
-        cls, keys: np.ndarray, wall: np.ndarray, frequency: Frequency, device: str = "cpu"
+        cls,
+        keys: np.ndarray,
+        wall: np.ndarray,
+        frequency: Frequency,
+        lag_weights: np.ndarray,
+        n_phases: int,
+        device: str = "cpu",
     ) -> "Frame":
         short, long = frequency.cycles
 
@@ -54,22 +58,18 @@ class Frame:
         clock = (
             np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32) * frequency.is_calendar
         )
-        phase = (wall + frequency.step // 4) % long * n_phases(frequency) // long
+        phase = (wall + frequency.step // 4) % long * n_phases // long
         return cls(
             to_device(keys, device),
             [
                 lag(sign * k * short, weight)
-                for k, weight in _LAG_WEIGHTS.items()
+                for k, weight in enumerate(lag_weights.tolist(), 1)
                 for sign in (-1, 1)
             ],
             [lag(sign * long, 1.0) for sign in (-1, 1)],
             windows,
             *moved(phase, clock),
         )
-
-
-def n_phases(frequency: Frequency) -> int:
-    return min(frequency.cycles[1] // frequency.step, _MOST_PHASES) if frequency.is_calendar else 1
 
 
 def _window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:

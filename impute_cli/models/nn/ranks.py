@@ -20,6 +20,7 @@ def fit_ranks(
     code *= strength / np.sqrt((code**2).sum(axis=1).mean())
     return {
         "knots": np.ascontiguousarray(knots.T),
+        "grid": np.array([np.clip(2_000_000 // max(numbers.shape[1], 1), 256, 8_192)]),
         "code": np.vstack([np.zeros(n_waves), code]).astype(np.float32),  # rank 0 is for a hole
     }
 
@@ -30,10 +31,11 @@ class Ranks:
     The grid is even near a column's median and logarithmic in its tails.
     """
 
-    def __init__(self, knots: np.ndarray) -> None:
-        self._size = int(np.clip(2_000_000 // max(len(knots), 1), 256, 8_192))
-        self._median = knots[:, _N_KNOTS // 2]
-        quartiles = knots[:, 3 * _N_KNOTS // 4] - knots[:, _N_KNOTS // 4]
+    def __init__(self, weights: Weights) -> None:
+        knots, self._size = weights["knots"], int(weights["grid"][0])
+        n_knots, n_ranks = knots.shape[1], len(weights["code"]) - 1
+        self._median = knots[:, n_knots // 2]
+        quartiles = knots[:, 3 * n_knots // 4] - knots[:, n_knots // 4]
         self._unit = np.maximum(quartiles, (knots[:, -1] - knots[:, 0]) / 1_000 + np.float32(1e-9))
         warped = self._warped(knots.T).T
         self._start = warped[:, 0]
@@ -41,7 +43,7 @@ class Ranks:
         self._table = np.empty((len(knots), self._size), np.int16)
         for column, own in enumerate(((warped.T - self._start) * self._steps_in_one).T.round()):
             places, first, n = np.unique(own, return_index=True, return_counts=True)
-            ranks = 1 + (first + n / 2) / _N_KNOTS * (_N_RANKS - 1)
+            ranks = 1 + (first + n / 2) / n_knots * (n_ranks - 1)
             self._table[column] = np.interp(np.arange(self._size), places, ranks)
 
     def of(self, x: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ import numpy as np
 
 from impute_cli.models.arrays import PANEL, Array, cast, namespace, to_device
 from impute_cli.models.blocks import steady_blocks
-from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import Inputs, Shape, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.stats.mixture import Mixture, fit_mixture
 from impute_cli.models.stats.normal import MAX_RANK, Normal, fit_normal
 
 # The mixture must cut the Gaussian's squared error to this share to be worth its time in every fill.
 _MIXTURE_MUST_GAIN = 0.97
-# On few rows it fits its own noise, which the model that reads it then learns to trust.
-_FEW_ROWS, _ON_FEW_ROWS_MUST_GAIN = 2_500, 0.6
+# On few rows much of what it seems to gain is its own noise.
+_ON_FEW_ROWS_MUST_GAIN = 0.6
 _MARGIN = 0.05  # of the range; any new sample strays this far now and then
 _ROWS_FOR_A_DUMMY = 15
 
@@ -25,15 +25,11 @@ class FirstGuess:
         self.normal = Normal.load(under_prefix("normal", weights), device)
         mixture = under_prefix("mixture", weights)
         self.mixture = Mixture(mixture, device) if mixture else None
-        low, high = weights["range"]
-        self._n, self._range = (
-            len(low),
-            (low - _MARGIN * (high - low), high + _MARGIN * (high - low)),
-        )
+        self._range, self._n_steps = weights["range"], int(weights["n_steps"][0])
+        self._n = self._range.shape[1]
         self._centered = replace(Normal.load(under_prefix("normal", weights)), mean=np.float32(0))
         self._dummies = weights["dummies"]
         self._dummies_on_device = to_device(self._dummies, device)
-        self._n_steps = min(len(self.normal.mean), 8 if self._dummies.size else 5)
 
     def fills(self, x: Array, is_known: Array) -> tuple[list[Array], Array]:
         """The numbers completed by the Gaussian and by any mixture; and the Gaussian's whole rows.
@@ -75,12 +71,14 @@ class FirstGuess:
     def fills_of(self, values: np.ndarray) -> list[np.ndarray]:
         """The fills for any number of rows with NaN, and then the correction for those out of range."""
 
-        def compute(block: np.ndarray) -> np.ndarray:
-            inside, beyond = self.beyond_range(block)
+        def compute(block: Inputs) -> np.ndarray:
+            inside, beyond = self.beyond_range(block.values)
             fills, _ = self.fills(np.nan_to_num(inside), (~np.isnan(inside)).astype(np.float32))
             return np.stack([*fills, np.zeros_like(fills[0]) if beyond is None else beyond], axis=1)
 
-        return list(np.concatenate(list(steady_blocks(values, 3 * PANEL, compute))).swapaxes(0, 1))
+        return list(
+            np.concatenate(list(steady_blocks(Inputs(values), 3 * PANEL, compute))).swapaxes(0, 1)
+        )
 
 
 def _with_dummies(x: Array, is_known: Array, n_numbers: int, dummies: Array) -> tuple[Array, Array]:
@@ -111,8 +109,12 @@ def fit_first_guess(task: Task, shape: Shape) -> Weights:
     dummies, whole = _choose_dummies(values, shape), task.whole().values[:, :n]
     wide, is_known = _with_dummies(values, ~np.isnan(values), n, dummies)
     normal = fit_normal(np.where(is_known, wide, np.nan), rng, n_rounds=12, ridge=0.2)
-    ends = np.array([np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)])
-    plain = with_prefix("normal", normal.weights()) | {"range": ends, "dummies": dummies}
+    low, high = np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)
+    plain = with_prefix("normal", normal.weights()) | {
+        "range": np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)]),
+        "dummies": dummies,
+        "n_steps": np.array([min(wide.shape[1], 8 if dummies.size else 5)]),
+    }
 
     effort = task.run.budget**0.5
     n_components = int(min(len(values) / max(100, 6 * n), 32 * effort, 4_000 / (n + 1)))
@@ -124,6 +126,6 @@ def fit_first_guess(task: Task, shape: Shape) -> Weights:
     )
     truth = task.held_out[task.held_out_rows, :n]
     single, mixed, _ = FirstGuess(both).fills_of(values[task.held_out_rows])
-    needed = _ON_FEW_ROWS_MUST_GAIN if len(values) < _FEW_ROWS else _MIXTURE_MUST_GAIN
+    needed = _ON_FEW_ROWS_MUST_GAIN if task.is_small else _MIXTURE_MUST_GAIN
     gains = np.nansum((mixed - truth) ** 2) < needed * np.nansum((single - truth) ** 2)
     return both if gains else plain

@@ -7,6 +7,7 @@ import numpy as np
 
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.arrays import Array, cast, namespace, running_max, take_rows
+from impute_cli.models.contract import Inputs
 
 _CELLS_AT_ONCE = 120_000
 
@@ -70,9 +71,9 @@ def with_context(
     timeline: Timeline,
     rows: np.ndarray,
     frequency: Frequency,
-    context_of: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray],
-) -> np.ndarray:
-    """The rows with their context appended, worked out a stretch at a time.
+    context_of: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]],
+) -> Inputs:
+    """The rows with their context, worked out a stretch at a time.
 
     `context_of` gets a stretch's values, keys and wall times, and the rows in it to describe.
     """
@@ -89,6 +90,8 @@ def with_context(
             )
         stretch = slice(start, stop)
         context = context_of(values[stretch], keys[stretch], timeline.wall[stretch], own - start)
-        parts.append(np.concatenate([values[own], context], axis=1, dtype=np.float32))
-    inputs = np.concatenate(parts)
+        parts.append(
+            Inputs(values[own], context).map(lambda part: part.astype(np.float32, copy=False))
+        )
+    inputs = Inputs.join(parts)
     return inputs if (np.diff(rows) >= 0).all() else inputs[np.argsort(order)]

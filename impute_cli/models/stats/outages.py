@@ -19,7 +19,7 @@ class OutagePattern:
     together: float  # the share of hidden cells that are hidden in all channels at once
 
     @classmethod
-    def like(cls, is_hole: np.ndarray) -> "OutagePattern":
+    def like(cls, is_hole: np.ndarray, least_together: float = 0.08) -> "OutagePattern":
         """Half the cells are in outages like the table's own; the rest cover all short lengths."""
         longest = int(np.clip(len(is_hole) // 25, 1, _LONGEST))
         shares = (np.arange(_N_LENGTHS) + 0.5) / _N_LENGTHS
@@ -34,7 +34,8 @@ class OutagePattern:
             is_hole.mean(axis=1) > 0.6 if is_hole.shape[1] > 1 else np.zeros(len(is_hole), bool)
         )
         return cls(
-            lengths, float(np.clip(is_hole[is_down].sum() / max(is_hole.sum(), 1), 0.08, 0.6))
+            lengths,
+            float(np.clip(is_hole[is_down].sum() / max(is_hole.sum(), 1), least_together, 0.6)),
         )
 
     def draw(

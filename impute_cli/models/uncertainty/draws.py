@@ -3,14 +3,12 @@
 import numpy as np
 
 from impute_cli.layout.timeline import Timeline
-from impute_cli.models.applying import in_blocks
-from impute_cli.models.contract import Shape, under_prefix
+from impute_cli.models.contract import Inputs, Shape, under_prefix
 from impute_cli.models.stats.chance import row_chances, row_normals
 from impute_cli.models.stats.normal import Normal
-from impute_cli.models.uncertainty.calibration import SCALES, Calibration, normal_chances
+from impute_cli.models.uncertainty.calibration import Calibration, normal_chances
 
 _MOST_ROUNDS = 12  # a row with more holes draws several in a round
-_PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure
 _ORDER, _VALUE, _PARAMETERS, _NOISE = range(4)
 
 
@@ -34,13 +32,15 @@ def draw_rows(
         scores = row_normals(seed, *counters, columns[:n]) + _parameter_doubt(
             calibration, current, seed, draw
         )
-        drawn = _sample(calibration, current, scores, row_chances(seed, *counters, columns[n:]))
+        drawn = _sample(
+            calibration, Inputs(current), scores, row_chances(seed, *counters, columns[n:])
+        )
         values[due] = np.where(turns[due] == turn, drawn, current)
     return values
 
 
 def draw_in_time(
-    calibration: Calibration, inputs: np.ndarray, timeline: Timeline, seed: int, draw: int
+    calibration: Calibration, inputs: Inputs, timeline: Timeline, seed: int, draw: int
 ) -> np.ndarray:
     """Each cell's own distribution, at scores that are alike for neighbours in time and across channels."""
     model = calibration.model
@@ -49,14 +49,11 @@ def draw_in_time(
     ticks = (timeline.elapsed[:, None] + model.frequency.step // 2) // model.frequency.step
     across = Normal.load(under_prefix("channels", calibration.weights))
     deviations = np.linalg.norm(across.times_precision(np.eye(n), -0.5), axis=0)
-    mixes = np.vstack(
-        [
-            calibration.weights["scales"],
-            np.full((len(columns) - n, len(SCALES)), len(SCALES) ** -0.5),
-        ]
-    )
+    scales = calibration.weights["scales"].tolist()
+    for_labels = np.full((len(columns) - n, len(scales)), len(scales) ** -0.5)
+    mixes = np.vstack([calibration.weights["scale_weights"], for_labels])
     scores = np.zeros((len(inputs), len(columns)))
-    for scale, weights in zip(SCALES.tolist(), mixes.T, strict=True):
+    for scale, weights in zip(scales, mixes.T, strict=True):
         angle = np.pi / 2 * (ticks % scale) / scale
         ends = [
             row_normals(
@@ -71,18 +68,18 @@ def draw_in_time(
     return _sample(
         calibration,
         inputs,
-        scores[:, :n] + _parameter_doubt(calibration, inputs[:, :0], seed, draw),
+        scores[:, :n] + _parameter_doubt(calibration, inputs.values[:, :0], seed, draw),
         chances,
     )
 
 
 def _sample(
-    calibration: Calibration, inputs: np.ndarray, scores: np.ndarray, chances: np.ndarray
+    calibration: Calibration, inputs: Inputs, scores: np.ndarray, chances: np.ndarray
 ) -> np.ndarray:
     """Like X: each number at its normal score, and each label at its uniform chance."""
     model, parts, start = calibration.model, [], 0
     n = model.shape.n_numbers
-    for z in in_blocks(model, inputs, model.reconstruct):
+    for z in calibration.stack.blocks(inputs):
         parts.append(
             np.column_stack(
                 [z[:, :n], *_labels_at(model.shape, z, chances[start : start + len(z)])]
@@ -90,7 +87,7 @@ def _sample(
         )
         start += len(z)
     drawn = np.concatenate(parts).astype(np.float32)
-    drawn[:, :n] += calibration.errors_at(calibration.raw_quantiles(inputs), scores)
+    drawn[:, :n] += calibration.errors_at(calibration.quantiles(inputs), scores)
     return drawn
 
 
@@ -105,12 +102,12 @@ def _parameter_doubt(
     calibration: Calibration, values: np.ndarray, seed: int, draw: int
 ) -> np.ndarray:
     """The model's own uncertainty: in each draw, every column's regression is a little different."""
-    n_known = calibration.weights["n_known"]
-    known = np.nan_to_num(values[:, : len(n_known)][:, :64]).clip(-4, 4)
+    doubt = calibration.weights["doubt"]
+    known = np.nan_to_num(values[:, : len(doubt)][:, :64]).clip(-4, 4)
     terms = np.column_stack([np.ones(len(values)), known])
     tilts = row_normals(
-        seed, _PARAMETERS, draw, np.arange(terms.shape[1])[:, None], np.arange(len(n_known))
+        seed, _PARAMETERS, draw, np.arange(terms.shape[1])[:, None], np.arange(len(doubt))
     )
     # Held-out errors already hold this doubt cell by cell, so on very few rows it is capped.
-    size = np.minimum(_PARAMETER_DOUBT / np.sqrt(n_known + 1), 0.4 / np.sqrt(terms.shape[1]))
+    size = np.minimum(doubt, 0.4 / np.sqrt(terms.shape[1]))
     return terms @ tilts.astype(np.float64) * size
