@@ -50,7 +50,7 @@ def test_weights_follow_the_situation_and_an_unseen_one_is_met_with_caution():
     truth, noise = np.random.default_rng(0).normal(size=(2, 800, 1))
     is_deep = (np.arange(800)[:, None] % 3 == 0) * 1.0
     fills = [truth + noise * (0.1 + is_deep), truth + noise[::-1] * (1.1 - is_deep)]
-    stack, _ = stacked(truth, fills, [1 - is_deep, is_deep, 0 * is_deep], caution=(0, 0, 1))
+    stack, _ = stacked(truth, fills, [1 - is_deep, is_deep, 0 * is_deep], caution=(0, 0, np.inf))
     assert np.allclose(stack.weights["numbers"][:, 0, 0], [1, 0, 0], atol=0.12)
 
 

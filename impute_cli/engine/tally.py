@@ -33,7 +33,10 @@ class Tally:
 
     @classmethod
     def of(cls, column: Column, reading: Reading, fates: np.ndarray) -> "Tally":
-        values, by_fate = reading.values[~np.isnan(reading.values)], np.bincount(fates, minlength=2)
+        values, by_fate = (
+            reading.values[~np.isnan(reading.values)],
+            np.bincount(fates[reading.is_hole], minlength=2),
+        )
         tally = cls(
             n_holes=int(np.count_nonzero(reading.is_hole)),
             n_filled=int(by_fate[Fate.FILL]),

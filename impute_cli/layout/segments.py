@@ -51,7 +51,7 @@ class Stamps:
         """A number for each row's group. New groups are added to `known`."""
         names = self.groups.unique(maintain_order=True)
         codes = [known.setdefault(name, len(known)) for name in names]
-        return self.groups.replace_strict(names, codes, return_dtype=pl.Int64).to_numpy()
+        return self.groups.replace_strict(names, codes).to_numpy().astype(np.int64)
 
     def take(self, rows: np.ndarray | slice) -> "Stamps":
         return Stamps(self.groups[rows], self.wall[rows], self.elapsed[rows])

@@ -186,7 +186,8 @@ class Model(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[Any]] = NoSettings
     learns_the_label: ClassVar[bool] = False  # from `task.target`; else trees learn it from fills
     splits_on_holes: ClassVar[bool] = False  # those trees see the holes as well as the fills
-    # For each situation of its candidates, the share of a fill that must do without the first one.
+    # For each situation of its candidates, how far to do without the first one: 0 not at all, 1 as
+    # far as the others come near it on held-out cells, and infinity wholly.
     caution: ClassVar[Sequence[float]] = (0.0,)
     n_passes = 1  # each further one is fed the fills of the last
 

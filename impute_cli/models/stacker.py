@@ -188,10 +188,19 @@ def _fit_weights(
 
     weights = by_column(slice(None), prior)
     if n_situations > 1:
-        weights = _least_error(grams, counts, weights, _OWN_FREEDOM)
         safe = np.insert(by_column(slice(1, None), np.ones(len(prior) - 1)), 0, 0, axis=-1)
-        weights += np.array(caution)[:, None, None] * (safe - weights)
+        # Where the first candidate gained little, its gain will not survive a change.
+        best, without = (
+            _squared_error(grams.sum(axis=1, keepdims=True), w) + 1e-9 for w in (weights, safe)
+        )
+        doubt = (np.array(caution)[:, None] * best / without).clip(0, 1)
+        weights = _least_error(grams, counts, weights, _OWN_FREEDOM)
+        weights += doubt[..., None] * (safe - weights)
     return np.ascontiguousarray(weights.transpose(2, 1, 3, 0), np.float32)
+
+
+def _squared_error(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.einsum("...a,...ab,...b->...", weights, grams, weights)
 
 
 def _least_error(
@@ -199,9 +208,7 @@ def _least_error(
 ) -> np.ndarray:
     """Minimize wᵀGw plus a pull toward the prior over the simplex, trading weight pair by pair."""
     weights = np.broadcast_to(prior, grams.shape[:-1]).copy()
-    variance = np.einsum("...a,...ab,...b->...", weights, grams, weights) / np.maximum(
-        n_cells, 1e-9
-    )
+    variance = _squared_error(grams, weights) / np.maximum(n_cells, 1e-9)
     pull = variance / freedom**2 + 1e-12
     for a, b in [*combinations(range(weights.shape[-1]), 2)] * _N_SWEEPS:
         slope = np.einsum("...ab,...b->...a", grams, weights) + pull[..., None] * (weights - prior)

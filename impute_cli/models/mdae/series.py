@@ -36,7 +36,7 @@ class SeriesMdae(Model[SeriesSettings]):
     """
 
     Settings = SeriesSettings
-    caution = (0.0, 0.0, 0.5, 1.0)
+    caution = (0.0, 0.0, 1.0, np.inf)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         assert self.frequency
