@@ -21,6 +21,7 @@ from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import entry, model_class
 from impute_cli.models.stacker import Stack
 from impute_cli.models.uncertainty.calibration import Calibration
+from impute_cli.rules.registry import AnyRule
 
 FORMAT = 2
 _PARTS = ("model", "stack", "calibration", "predictor")  # of the arrays' names
@@ -49,6 +50,8 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     series: SeriesSpec | None = None
     predictor: dict[str, Any] | None = None  # its settings
     digests: tuple[str, ...] = ()  # of each fitted table's first rows, to know it again
+    rules: tuple[AnyRule, ...] = ()
+    undeduced: tuple[str, ...] = ()  # columns in which the model beat the rules
 
 
 class _Envelope(msgspec.Struct):

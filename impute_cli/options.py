@@ -19,7 +19,18 @@ _DELIMITER_NAMES = {
     "pipe": "|",
     "space": " ",
 }
-FIT_OPTIONS = ("model", "effort", "settings", "categorical", "target", "task", "time", "no_time")
+_OVERRULING = ("keep", "bounds", "derive", "fill_where", "no_rules")
+FIT_OPTIONS = (
+    "kind",
+    "model",
+    "effort",
+    "settings",
+    "categorical",
+    "target",
+    "task",
+    "time",
+    "no_time",
+)
 TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_lines", "keep_ragged")
 _SHARED = (
     *TEXT_OPTIONS,
@@ -34,11 +45,11 @@ _SHARED = (
 )
 _UNCERTAINTY = ("indicator", "interval", "draws", "with_original", "max_uncertainty")
 OPTIONS_OF = {
-    "fit": (*_SHARED, *FIT_OPTIONS, "by", "fill_all"),
-    "impute": (*_SHARED, *_UNCERTAINTY, "by", "max_gap", "insert_rows", "fill_all"),
+    "fit": (*_SHARED, *_OVERRULING, *FIT_OPTIONS, "by", "fill_all"),
+    "impute": (*_SHARED, *_OVERRULING, *_UNCERTAINTY, "by", "max_gap", "insert_rows", "fill_all"),
     "predict": (*_SHARED, "proba", "interval"),
 }
-_LISTS = ("columns", "exclude", "categorical", "na", "time", "by")
+_LISTS = ("columns", "exclude", "categorical", "na", "time", "by", *_OVERRULING[:-1], "kind")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +73,12 @@ class Options(ReadOptions):
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     na: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    kind: Sequence[str] = ()
+    bounds: Sequence[str] = ()
+    derive: Sequence[str] = ()
+    fill_where: Sequence[str] = ()
+    no_rules: bool = False
     fill_all: bool = False  # for a pipeline: every number is a quantity, and empty rows are filled
 
     model: str | None = None

@@ -83,7 +83,7 @@ def test_a_bad_bundle_is_refused(homes_bundle, damage, message):
 @pytest.mark.parametrize(
     "add",
     [
-        lambda manifest, weights: manifest.update(rules=[]),
+        lambda manifest, weights: manifest.update(laws=[]),
         lambda manifest, weights: manifest["schema"]["columns"][3]["numbers"].update(period=360),
         lambda manifest, weights: manifest["schema"]["columns"][0].update(role="subject"),
         lambda manifest, weights: manifest["settings"].update(depth=3),

@@ -103,7 +103,7 @@ def test_a_type_comes_from_all_rows():
     assert result.column("x").role == "number"
 
 
-@pytest.mark.parametrize("stray", ["ERR", "<0.5", "inf", "-Infinity", "#DIV/0!", "1e30", "-4e12"])
+@pytest.mark.parametrize("stray", ["ERR", "inf", "-Infinity", "#DIV/0!", "1e30", "-4e12"])
 def test_a_stray_or_wild_cell_stays_is_reported_and_harms_nothing(stray):
     truth = related(300)
     holes = without(with_holes(truth), v=[5])
@@ -124,7 +124,10 @@ def test_a_rare_spelling_is_merged_and_a_common_one_is_not():
 
 def test_an_amount_gets_no_negative_fill_and_a_temperature_may():
     x = RNG.uniform(5, 25, 300)
-    bundle = fitted(pl.DataFrame({"x": x, "visits": (x - 5).round(), "temp": (x + 3).round(1)}))
+    visits = (
+        (x - 5 + RNG.normal(0, 1, 300)).clip(0).round()
+    )  # no rule, which would outrank the sign
+    bundle = fitted(pl.DataFrame({"x": x, "visits": visits, "temp": (x + 3).round(1)}))
     result = filled("x,visits,temp\n-10.5,,\n", bundle).frame
     assert result["visits"][0] == 0 and abs(result["temp"][0] + 7.5) < 0.5
 

@@ -19,6 +19,7 @@ Pattern = Literal["random", "mar", "mnar", "blocks", "own"]
     flags.TRAINING,
     flags.THREADS,
     flags.COLUMNS,
+    flags.FINDINGS,
     flags.TIME,
     flags.READING,
 )
@@ -121,7 +122,15 @@ def _fit_command(file: str, winner: dict[str, Any], options: Options) -> str:
 
     unset = Options()
     time = flags.TIME if entry(winner["model"]).series else {}
-    for name in (*flags.TARGET, "effort", "seed", *flags.COLUMNS, *time, *flags.READING):
+    for name in (
+        *flags.TARGET,
+        "effort",
+        "seed",
+        *flags.COLUMNS,
+        *flags.FINDINGS,
+        *time,
+        *flags.READING,
+    ):
         value, flag = getattr(options, name), "--" + name.replace("_", "-")
         if value == getattr(unset, name):
             continue

@@ -39,6 +39,32 @@ COLUMNS = {
         ),
     ],
 }
+
+
+def _statement(flag: str, metavar: str, meaning: str) -> Any:
+    return Annotated[Names, Option(flag, metavar=metavar, help=meaning)]
+
+
+FINDINGS = {
+    "kind": _statement(
+        "--kind", "COLUMN=KIND", "number, positive, skewed, levels, labels, pile or angle."
+    ),
+    "bounds": _statement(
+        "--bounds", "COLUMN=LOW..HIGH", "Keep fills inside; either end may be left out."
+    ),
+    "keep": _statement(
+        "--keep", "[COLUMN=]CODES", "Such cells stay as they are, and count as unknown."
+    ),
+    "derive": _statement(
+        "--derive", "'COLUMN = SQL'", "State a relation, such as 'net = gross - tax'."
+    ),
+    "fill_where": _statement(
+        "--fill-where", "'COLUMN: SQL'", "Fill that column's holes in those rows only."
+    ),
+    "no_rules": Annotated[
+        bool, Option("--no-rules", help="Use no rules but those that are stated.")
+    ],
+}
 READING = {
     "delimiter": Annotated[
         str | None,

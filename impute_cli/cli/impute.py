@@ -23,6 +23,7 @@ HOLES_LEFT = 3
     flags.TRAINING,
     flags.THREADS,
     flags.COLUMNS,
+    flags.FINDINGS,
     flags.TIME,
     flags.OUTAGES,
     flags.UNCERTAINTY,
@@ -108,6 +109,9 @@ def command(
                 Spread(jobs, scheduler, resume, strict),
                 progress,
             )
+        for result in results:
+            if result.outcome and strict and not bundle:
+                result.outcome.warn_of_holes_left_by_rules()
         summary.show_many(results, found, time.perf_counter() - started, quiet, as_json)
         if any(result.error for result in results):
             raise typer.Exit(1)
@@ -131,6 +135,8 @@ def command(
                 [bundle_path or ""],
                 progress,
             )
+        if strict and not bundle:
+            outcome.warn_of_holes_left_by_rules()
         summary.show(outcome, time.perf_counter() - started, quiet, as_json)
         n_left = outcome.left
     if strict and n_left:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from impute_cli.cli import flags, terminal
+from impute_cli.cli.findings import show_findings
 from impute_cli.errors import count, listing
 from impute_cli.options import Options
 
@@ -15,7 +16,7 @@ _SHADE_STARTS = (0, 0.25, 0.6, 0.999)
 _MOST_MAPPED = 60
 
 
-@flags.with_options(flags.THREADS, flags.COLUMNS, flags.TIME, flags.READING)
+@flags.with_options(flags.THREADS, flags.COLUMNS, flags.FINDINGS, flags.TIME, flags.READING)
 def command(
     options: Options,
     file: Annotated[
@@ -81,6 +82,7 @@ def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
         )
     headings = ["column", "role", "why", "markers", "held-out error", "mean/mode"]
     out.print(terminal.table(headings, rows, headings[4:]))
+    _show_findings(out, facts)
 
 
 def _show_table(out: "Console", facts: dict[str, Any]) -> None:
@@ -121,7 +123,15 @@ def _show_table(out: "Console", facts: dict[str, Any]) -> None:
         out.print(terminal.table(["rows", "commonest patterns of holes"], patterns, ["rows"]))
         out.print()
         _show_map(out, with_holes[:_MOST_MAPPED])
+    _show_findings(out, facts)
     terminal.say_remarks(out, facts["notes"], facts["warnings"])
+
+
+def _show_findings(out: "Console", facts: dict[str, Any]) -> None:
+    kinds = {column["name"]: column["kinds"] for column in facts["columns"]}
+    if facts["rules"] or any(kinds.values()):
+        out.print()
+        show_findings(out, facts["rules"], kinds, _MOST_MAPPED)
 
 
 def _dialect_words(dialect: dict[str, Any]) -> list[str]:

@@ -4,7 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from impute_cli.cli import terminal
+from impute_cli.cli.findings import show_findings
 from impute_cli.engine.outcome import ColumnOutcome, Outcome
 from impute_cli.errors import count, figure
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
 
 LEGEND = "error: held-out RMSE or wrong labels; baseline: that of the mean or mode."
 _NARROW = 72
-_MOST_COLUMNS, _MOST_REMARKS = 60, 20
+_MOST_COLUMNS, _MOST_REMARKS, _MOST_FINDINGS = 60, 20, 12
 
 
 def show(
@@ -42,6 +45,8 @@ def show(
                 "error",
                 "baseline",
             ]
+            if len(shown) > _MOST_COLUMNS:  # what changed must not be crowded out
+                shown.sort(key=lambda column: not column.filled)
             rows = [_row(column, is_fit) for column in shown[:_MOST_COLUMNS]]
             if out.width < _NARROW and not is_fit:  # the role matters least
                 rows = [[row[0], "", *row[2:]] for row in rows]
@@ -52,6 +57,9 @@ def show(
             terminal.say(
                 out, f"{count(len(shown) - _MOST_COLUMNS, 'more column')}; --json has them all."
             )
+        if shown:
+            kinds = {column.name: column.kinds for column in shown}
+            show_findings(out, msgspec.to_builtins(outcome.rules), kinds, _MOST_FINDINGS)
         if gaps := [
             f"{count(gap.rows, 'row')} of {gap.column!r} from line {gap.line:,}"
             for gap in outcome.longest_gaps
@@ -132,7 +140,8 @@ def _headline(outcome: Outcome, is_fit: bool) -> str:
     if not (outcome.filled or n_left):
         return f"No holes in {rows}."
     inserted = f" ({outcome.inserted_rows:,} inserted)" if outcome.inserted_rows else ""
-    return f"Filled {count(outcome.filled, 'hole')} and left {n_left:,} in {rows}{inserted} {how}."
+    deduced = f" ({outcome.deduced:,} by rules)" if outcome.deduced else ""
+    return f"Filled {count(outcome.filled, 'hole')}{deduced} and left {n_left:,} in {rows}{inserted} {how}."
 
 
 def _row(column: ColumnOutcome, is_fit: bool) -> list[str]:

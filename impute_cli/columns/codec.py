@@ -1,23 +1,26 @@
 """A fit's columns matched to one table's: cells to numbers, and numbers back to cells."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import cached_property, partial
+from itertools import repeat
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from impute_cli.columns import number_text
-from impute_cli.columns.column import Column, NumberStyle, Precision, Role, Schema
+from impute_cli.columns.cells import as_numbers, as_text, has_decimal_commas
+from impute_cli.columns.column import Column, Role, Schema
+from impute_cli.columns.finding import with_stated_bounds
 from impute_cli.columns.labels import truth_of
-from impute_cli.columns.matrix import Wild, to_matrix
+from impute_cli.columns.matrix import Matrix, Wild, to_matrix
 from impute_cli.columns.names import choose, locate
 from impute_cli.columns.number_style import find_styles
-from impute_cli.columns.profile import as_numbers, as_text, has_decimal_commas
+from impute_cli.columns.number_text import NumberStyle, Precision
 from impute_cli.columns.reading import ColumnReader, Reading
 from impute_cli.columns.rows import Rows
-from impute_cli.columns.stated import Seen, read_na_option
+from impute_cli.columns.stated import Seen, read_stated
 from impute_cli.errors import ImputeError, listing
 from impute_cli.options import Mark, Options
 from impute_cli.tables.base import Batch, Table
@@ -45,7 +48,7 @@ class Codec:
             self.positions[c.name]: c for c in schema.columns if c.name in self.positions
         }
         self.styles = styles or self._styles(options.decimal)
-        self.stated = read_na_option(options.na, table.names, self._seen_in)
+        self.stated = read_stated(options, table.names, self._seen_in)
         self.uses = self._uses(options)
         self.columns: list[Column] = []
         for position, (name, use) in enumerate(zip(table.names, self.uses, strict=True)):
@@ -54,19 +57,40 @@ class Codec:
             self.columns.append(
                 replace(column, holes=self.stated[name].over(column.holes), is_filled=is_filled)
             )
-        self.input_positions = [self.positions[column.name] for column in schema.inputs]
-        self.input_of = {position: j for j, position in enumerate(self.input_positions)}
-        self.inputs = [self.columns[position] for position in self.input_positions]
-        self._readers = [ColumnReader(column, schema.markers) for column in self.columns]
+        self.columns = with_stated_bounds(self.columns, options, table.names)
+        in_fits_order = [self.columns[self.positions[name]] for name in schema.input_names]
+        self.inputs = replace(schema, columns=tuple(in_fits_order)).inputs
+        self.input_positions = [self.positions[c.source or c.name] for c in self.inputs]
+        self.inputs_of: dict[int, list[int]] = {}  # by the table's columns
+        for j, position in enumerate(self.input_positions):
+            self.inputs_of.setdefault(position, []).append(j)
+        self._readers = list(map(ColumnReader, self.columns, repeat(schema), self.styles))
 
     def encode(self, batch: Batch, first_row: int = 0) -> Rows:
         readings = [self._read(batch, position) for position in range(len(self.columns))]
-        inputs = [readings[position] for position in self.input_positions]
-        matrix = to_matrix(self.inputs, inputs, batch.n_rows, self.wild)
+        matrix = self.to_matrix(readings, batch.cells)
         is_hole = np.array([reading.is_hole for reading in readings]).T
         fates = (is_hole & [column.is_filled for column in self.columns]).view(np.uint8)
         numbers = first_row + np.arange(batch.n_rows)
         return Rows(matrix, fates, numbers, batch.places(), batch, readings)
+
+    def to_matrix(
+        self, readings: Sequence[Reading], cells_of: Callable[[int], pl.Series]
+    ) -> Matrix:
+        inputs: dict[str, Reading] = {}
+        for position in self.inputs_of:
+            column, reading = self.columns[position], readings[position]
+            features = [
+                own
+                for kind in column.kinds
+                if kind.features()
+                for own in kind.encode(reading.values, cells_of(position))
+            ]
+            made = [Reading(values, reading.is_hole) for values in features] or [reading]
+            inputs |= dict(zip((own.name for own in column.inputs), made, strict=True))
+        return to_matrix(
+            self.inputs, [inputs[c.name] for c in self.inputs], len(readings[0].values), self.wild
+        )
 
     def spell(self, position: int, values: np.ndarray) -> pl.Series:
         """Numbers in the column's units, or label codes, as cells of this table."""
@@ -96,9 +120,10 @@ class Codec:
 
     def check_types(self) -> None:
         """Whether the table's own types can hold the fills."""
+        modelled = {column.name for column in self.schema.modelled}
         for position, column in enumerate(self.columns):
             dtype = self.table.head.cells(position).dtype
-            if not (column.is_input or column.is_filled) or dtype == pl.String:
+            if not (column.is_filled or column.name in modelled) or dtype == pl.String:
                 continue
             match = column.labels.match if column.labels else "number"
             fits = (
@@ -107,7 +132,7 @@ class Codec:
             if not fits:
                 raise ImputeError(
                     f"{self.table.name}: column {column.name!r} is of type {dtype}, but at the"
-                    f" fit it was a {column.kind}."
+                    f" fit it was a {column.role_name}."
                 )
 
     def _read(self, batch: Batch, position: int) -> Reading:
@@ -132,7 +157,7 @@ class Codec:
         names = self.table.names
         asked_for = set(choose("--columns", options.columns, names) or names)
         asked_for -= {*choose("--exclude", options.exclude, names), *self.table.partition_keys}
-        has_fit_chosen = any(not c.is_filled and c.role != Role.FLAG for c in self.schema.inputs)
+        has_fit_chosen = any(not c.is_filled and c.role != Role.FLAG for c in self.schema.modelled)
 
         def use_of(position: int) -> Use:
             column = self._fitted.get(position)
@@ -151,7 +176,7 @@ class Codec:
         return {
             position: spell_labels(column, self.table.head.cells(position))
             for position, column in enumerate(self.columns)
-            if column.labels and column.is_filled
+            if column.labels and (column.is_filled or column.role == Role.IDENTIFIER)
         }
 
     def _seen_in(self, name: str) -> Seen:

@@ -1,11 +1,15 @@
 """All that a fit decides about one column. A bundle stores it, and applying replays it."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-Digits = Annotated[int, Meta(ge=0, le=340)]
+from impute_cli.columns.kinds.contract import Kind
+from impute_cli.columns.kinds.registry import AnyKind
+from impute_cli.columns.number_text import NumberStyle, Precision
+
+KindT = TypeVar("KindT", bound=Kind)
 
 
 class Role(StrEnum):
@@ -24,24 +28,7 @@ class Role(StrEnum):
     TARGET = "target"
     TIME = "time"
     GROUP = "group"
-
-
-class NumberStyle(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """How one file writes a column's numbers: `$1,234.50`, `1.234,5 kg`, `(12)`."""
-
-    decimal: Literal[".", ","] = "."
-    group: str = ""
-    prefix: str = ""
-    suffix: str = ""
-    parentheses: bool = False
-    trailing_minus: bool = False
-
-
-class Precision(Struct, frozen=True, forbid_unknown_fields=True):
-    decimals: Digits  # a fill is rounded to these; 0 in a column of whole numbers
-    min_decimals: Digits  # and written with at least these
-    mantissa: Digits | None = None  # decimals before the exponent, where the column has one
-    exponent_mark: Literal["e", "E"] = "e"
+    FEATURE = "feature"  # an input that a kind makes out of another column
 
 
 class Numbers(Struct, frozen=True, forbid_unknown_fields=True):
@@ -71,6 +58,7 @@ class Holes(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     bare_spellings: tuple[str, ...] = ()  # holes only without quotes
     markers: tuple[float, ...] = ()
     guess: bool = True
+    kept: tuple[str, ...] = ()  # codes that are no holes: they stay, and count as unknown
 
 
 class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -83,9 +71,35 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     is_input: bool = False  # the model reads it
     is_filled: bool = False
     n_readings: int = 0
+    kinds: tuple[AnyKind, ...] = ()
+    source: str | None = None  # of a feature
+
+    def kind_of(self, wanted: type[KindT]) -> KindT | None:
+        return next((kind for kind in self.kinds if isinstance(kind, wanted)), None)
 
     @property
-    def kind(self) -> str:
+    def inputs(self) -> "list[Column]":
+        """What a model reads of it: itself, or the features of its kinds."""
+        if not (features := [feature for kind in self.kinds for feature in kind.features()]):
+            return [self] if self.is_input else []
+        standard = Numbers(0, 1, -2, 2, Precision(6, 0), NumberStyle(), False, False)
+        return [
+            Column(
+                f"{self.name} ({name})",
+                Role.FEATURE,
+                "",
+                numbers=None if n_labels else standard,
+                labels=Labels("number", tuple(map(str, range(n_labels)))) if n_labels else None,
+                is_input=True,
+                is_filled=self.is_filled,
+                n_readings=self.n_readings,
+                source=self.name,
+            )
+            for name, n_labels in features
+        ]
+
+    @property
+    def role_name(self) -> str:
         if self.role == Role.TARGET:
             return "target classes" if self.labels else "target"
         is_whole = self.numbers and not self.numbers.precision.decimals
@@ -96,15 +110,24 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     columns: tuple[Column, ...]
     markers: tuple[float, ...] = ()  # found to mark holes in at least one column
     delimiter: str | None = None  # of the fitted file, if it was text
+    reads_limits: bool = False  # whether <0.5 tells the model that a value is low
 
     @property
     def inputs(self) -> list[Column]:
         """The columns of a model's matrix, in its order: numbers, then labels."""
-        return sorted((c for c in self.columns if c.is_input), key=lambda c: c.numbers is None)
+        return sorted(
+            (own for c in self.columns for own in c.inputs), key=lambda c: c.numbers is None
+        )
+
+    @property
+    def modelled(self) -> list[Column]:
+        """The columns that a model reads and could fill: numbers, then labels."""
+        own = (c for c in self.columns if c.is_input and c.role not in (Role.DATE, Role.IDENTIFIER))
+        return sorted(own, key=lambda c: c.numbers is None)
 
     @property
     def input_names(self) -> list[str]:
-        return [column.name for column in self.inputs]
+        return [column.name for column in self.columns if column.is_input]
 
     @property
     def target(self) -> Column | None:

@@ -91,10 +91,12 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
             is_the_files_way = in_numbers[word] >= least or (
                 n_columns[word] > 1 and not has_empties
             )
+            is_usual_answer = is_word.mean() > 0.5
             if len(others_quoted) and others_quoted.all() and not profile.quoted[is_word].all():
                 bare_spellings.append(word)
             elif word in NEVER_A_LABEL or (
-                is_the_files_way and not profile.text.has_nulls() and not _fits_in(word, profile)
+                is_the_files_way
+                and not (profile.text.has_nulls() or is_usual_answer or _fits_in(word, profile))
             ):
                 spellings.append(word)
         decided.append(Holes(tuple(spellings), tuple(bare_spellings)))

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from impute_cli.columns.column import Column, Numbers, Role
-from impute_cli.columns.number_text import round_to
+from impute_cli.columns.kinds.skewed import Skewed
 from impute_cli.columns.reading import Reading
 from impute_cli.columns.scaling import WILD_RANGES
 from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
@@ -34,9 +34,19 @@ def n_codes(column: Column) -> int:
     return 2 if column.role == Role.FLAG else len(column.labels.names)
 
 
-def standardize(values: np.ndarray, numbers: Numbers) -> np.ndarray:
+def standardize(values: np.ndarray, column: Column) -> np.ndarray:
+    assert column.numbers
     with np.errstate(over="ignore"):
-        return ((values - numbers.center) / numbers.scale).clip(-1e6, 1e6)
+        if skewed := column.kind_of(Skewed):
+            return skewed.standardize(values).clip(-1e6, 1e6)
+        return ((values - column.numbers.center) / column.numbers.scale).clip(-1e6, 1e6)
+
+
+def unstandardize(z: np.ndarray, column: Column) -> np.ndarray:
+    assert column.numbers
+    if skewed := column.kind_of(Skewed):
+        return skewed.unstandardize(z.astype(np.float64))
+    return z.astype(np.float64) * column.numbers.scale + column.numbers.center
 
 
 def to_matrix(
@@ -54,9 +64,9 @@ def to_matrix(
         if not (numbers := column.numbers):
             values[j] = reading.values
             continue
-        values[j] = standardize(reading.values, numbers)
+        values[j] = standardize(_with_hints(reading, numbers), column)
         if (reading.values < numbers.low).any() or (reading.values > numbers.high).any():
-            outside = _ranges_outside(reading.values, numbers)
+            outside = _ranges_outside(reading.values, column)
             is_wild[j] = (
                 outside > 0 if wild.which == "all" else _is_absurd(reading.values, outside, wild)
             )
@@ -74,11 +84,24 @@ def to_matrix(
     return Matrix(np.ascontiguousarray(values.T), is_hole.T, is_wild.T, n_outside > 0)
 
 
-def _ranges_outside(values: np.ndarray, numbers: Numbers) -> np.ndarray:
+def _with_hints(reading: Reading, numbers: Numbers) -> np.ndarray:
+    """To the model, <0.5 is half of that where nothing is negative, and >100 is 100."""
+    if reading.limits is None:
+        return reading.values
+    low, high = reading.limits.T
+    hints = np.fmax(low, np.where((high > 0) & (numbers.low >= 0), high / 2, high))
+    hints = hints.clip(2 * numbers.low - numbers.high, 2 * numbers.high - numbers.low)
+    return np.where(np.isnan(reading.values) & ~reading.is_hole, hints, reading.values)
+
+
+def _ranges_outside(values: np.ndarray, column: Column) -> np.ndarray:
     """How far each value lies beyond the fit's range, in widths of that range; 0 inside it."""
+    assert column.numbers
+    low, high = column.numbers.low, column.numbers.high
+    if skewed := column.kind_of(Skewed):
+        values, (low, high) = skewed.standardize(values), skewed.standardize(np.array([low, high]))
     with np.errstate(over="ignore"):
-        beyond = np.fmax(np.fmax(numbers.low - values, values - numbers.high), 0)
-        return beyond / ((numbers.high - numbers.low) or np.inf)
+        return np.fmax(np.fmax(low - values, values - high), 0) / ((high - low) or np.inf)
 
 
 def _is_absurd(values: np.ndarray, outside: np.ndarray, wild: Wild) -> np.ndarray:
@@ -86,36 +109,3 @@ def _is_absurd(values: np.ndarray, outside: np.ndarray, wild: Wild) -> np.ndarra
     far = set(values[outside > wild.far].tolist())
     codes = [value for value in far if is_run_of_nines(value) or is_conventional(value)]
     return (outside > wild.absurd) | np.isin(values, codes)
-
-
-def to_values(
-    standardized: np.ndarray,
-    column: Column,
-    has_moved: np.ndarray,
-    nearby: np.ndarray | None = None,
-) -> np.ndarray:
-    """Fills in the column's units, bounded and rounded as its readings are.
-
-    A bound that only the fit's range suggests gives way in rows that show the data to have moved.
-    In a series, `nearby` is the standardized level around each cell, and shows that too.
-    """
-    numbers = column.numbers
-    assert numbers
-    values = standardized.astype(np.float64) * numbers.scale + numbers.center
-    is_signed = has_moved & (not numbers.is_amount)
-    if nearby is not None:
-        level = nearby.astype(np.float64) * numbers.scale + numbers.center
-        slack = 1e-4 * numbers.scale
-        has_moved = (level < numbers.low - slack) | (level > numbers.high + slack)
-        is_signed = (level < -slack) | (has_moved & (not numbers.is_amount))
-    if numbers.is_binary:
-        values = np.where(has_moved & (nearby is not None), values.clip(0), values.clip(0, 1))
-    elif numbers.low >= 0:
-        values = np.where(is_signed, values, values.clip(0))
-        if numbers.high in (1, 100):  # a share or a percentage
-            values = np.where(has_moved, values, values.clip(None, numbers.high))
-    values = round_to(values, numbers.precision)
-    for marker in column.holes.markers:  # a fill must not read as a hole
-        step = 10.0 ** -min(numbers.precision.decimals, 9) * (1 if numbers.center >= marker else -1)
-        values[values == marker] = round_to(np.array(marker + step), numbers.precision)
-    return values

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from impute_cli.errors import UsageError, suggest
 
@@ -46,6 +46,20 @@ def choose(option: str, values: Iterable[str], names: Sequence[str]) -> list[str
         if name not in positions:
             raise UsageError(f"{option}: there is no column {name!r}. {suggest(name, names)}")
     return list(dict.fromkeys(names[positions[name]] for name in wanted))
+
+
+def statements(
+    option: str, values: Iterable[str], mark: str, names: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """The column and the rest of each `COLUMN=REST`. A name may itself hold the mark."""
+    for value in values:
+        cuts = [found.start() for found in re.finditer(re.escape(mark), value)]
+        if not cuts:
+            raise UsageError(f"{option} takes COLUMN{mark}..., not {value!r}.")
+        heads = [value[:cut].strip().strip('"') for cut in cuts]
+        best = next((i for i, head in enumerate(heads) if locate([head], names)), 0)
+        for name in choose(option, [heads[best]], names):
+            yield name, value[cuts[best] + 1 :].strip()
 
 
 def _loosely(name: str) -> str:

@@ -9,8 +9,7 @@ from typing import Literal, cast
 import polars as pl
 from msgspec.structs import replace
 
-from impute_cli.columns.column import NumberStyle
-from impute_cli.columns.number_text import digits_pattern
+from impute_cli.columns.number_text import NumberStyle, digits_pattern
 from impute_cli.errors import ImputeError, quote
 from impute_cli.tables.base import Table
 

@@ -1,14 +1,38 @@
 """Numbers as a column writes them: reading them, and writing a fill in the same manner."""
 
 import re
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from impute_cli.columns.column import NumberStyle, Precision
-
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+Digits = Annotated[int, Meta(ge=0, le=340)]
+
+
+class NumberStyle(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How one file writes a column's numbers: `$1,234.50`, `1.234,5 kg`, `(12)`."""
+
+    decimal: Literal[".", ","] = "."
+    group: str = ""
+    prefix: str = ""
+    suffix: str = ""
+    parentheses: bool = False
+    trailing_minus: bool = False
+
+
+class Precision(Struct, frozen=True, forbid_unknown_fields=True):
+    decimals: Digits  # a fill is rounded to these; 0 in a column of whole numbers
+    min_decimals: Digits  # and written with at least these
+    mantissa: Digits | None = None  # decimals before the exponent, where the column has one
+    exponent_mark: Literal["e", "E"] = "e"
+
+    @property
+    def unit(self) -> float:
+        """The step between two numbers that can be written."""
+        return 10.0 ** -min(self.decimals, 300)
 
 
 def digits_pattern(decimal: str) -> str:

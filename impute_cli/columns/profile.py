@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import NumberStyle, Role
-from impute_cli.columns.number_text import parse, to_plain
+from impute_cli.columns.cells import as_numbers, as_text
+from impute_cli.columns.column import Role
+from impute_cli.columns.number_text import NumberStyle, to_plain
 from impute_cli.tables.base import Table
 
 _N_WRITTEN = 4_000
@@ -37,30 +38,6 @@ class Profile:
         """The numbers in order, and how often each comes."""
         values, counts = np.unique(self.numbers[~np.isnan(self.numbers)], return_counts=True)
         return values, counts
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Binary or cells.dtype == pl.Duration:
-        return cells.is_not_null().replace_strict({True: "."}, default=None)
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
-
-
-def has_decimal_commas(cells: pl.Series, style: NumberStyle) -> bool:
-    return style.decimal == "," and as_text(cells).str.contains("[0-9],[0-9]").any()
-
-
-def as_numbers(cells: pl.Series, style: NumberStyle, delimiter: str = "") -> np.ndarray:
-    if cells.dtype == pl.String:
-        return parse(cells, style, takes_either_mark=delimiter not in ("", ","))
-    if not cells.dtype.is_numeric():
-        return np.full(len(cells), np.nan)
-    if cells.dtype == pl.Float32:  # 0.1 as it was meant, not 0.10000000149
-        cells = cells.cast(pl.String)
-    values = cells.cast(pl.Float64).to_numpy(writable=True)
-    values[np.isinf(values)] = np.nan
-    return values
 
 
 def profile_of(table: Table, position: int, style: NumberStyle) -> Profile:

@@ -1,18 +1,22 @@
 """Read a column's cells by its stored role: which are holes, and what the others are worth."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import Column, Role
+from impute_cli.columns.cells import as_text
+from impute_cli.columns.column import Column, Role, Schema
 from impute_cli.columns.labels import coder, is_true_or_false
-from impute_cli.columns.profile import as_text
+from impute_cli.columns.number_text import NumberStyle, parse
+from impute_cli.columns.stated import numbers_among
 from impute_cli.tables.hole_words import USUAL_HOLES, is_conventional
 
-_VALUE, _HOLE, _BARE_HOLE, _ODD = range(4)
+_VALUE, _HOLE, _BARE_HOLE, _ODD, _KEPT = range(5)
+_LIMIT = r"^\s*([<>≤≥])=?\s*(-?[\d.,]*\d)"
 
 
 @dataclass
@@ -21,33 +25,38 @@ class Reading:
     is_hole: np.ndarray
     markers: Counter[str] = field(default_factory=Counter)  # the holes that were not empty
     odd: Counter[str] = field(default_factory=Counter)  # strays among numbers, unseen labels
+    kept: Counter[str] = field(default_factory=Counter)  # codes, and results such as <0.5
+    limits: np.ndarray | None = None  # (rows, 2) what such a result lies between; else NaN
 
     @classmethod
     def join(cls, parts: Sequence["Reading"]) -> "Reading":
-        values, is_hole, markers, odd = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(
-            np.concatenate(values),
-            np.concatenate(is_hole),
-            sum(markers, Counter()),
-            sum(odd, Counter()),
-        )
+        values, is_hole, *counted, _ = zip(*(vars(part).values() for part in parts), strict=True)
+        markers, odd, kept = (sum(own, Counter[str]()) for own in counted)
+        return cls(np.concatenate(values), np.concatenate(is_hole), markers, odd, kept)
 
     def take(self, rows: slice) -> "Reading":
         """What has been counted goes with the first rows."""
-        counted = () if rows.start else (self.markers, self.odd)
-        return Reading(self.values[rows], self.is_hole[rows], *counted)
+        counted = Reading(self.values, self.is_hole) if rows.start else self
+        limits = None if self.limits is None else self.limits[rows]
+        return replace(counted, values=self.values[rows], is_hole=self.is_hole[rows], limits=limits)
 
 
 class ColumnReader:
-    def __init__(self, column: Column, file_markers: Sequence[float]) -> None:
-        self.column, self._file_markers = column, file_markers
+    def __init__(self, column: Column, schema: Schema, style: NumberStyle) -> None:
+        self.column, self._file_markers, self._style = column, schema.markers, style
+        self._reads_limits, self._codes = (
+            schema.reads_limits and column.numbers,
+            numbers_among(column.holes.kept),
+        )
         self._code_of = coder(column.labels) if column.labels else None
         match = column.labels.match if column.labels else None
         # Among words the usual spellings may be meant; elsewhere they cannot be.
-        is_worded = match in ("text", "truth") and column.role != Role.FLAG
+        is_worded = match in ("text", "truth") and column.role not in (Role.FLAG, Role.IDENTIFIER)
         is_worded &= not (column.labels and is_true_or_false(column.labels.names))
         self._takes_usual = column.holes.guess and not is_worded and column.role != Role.TEXT
-        self.needs_numbers = bool(column.numbers or column.holes.markers or match == "number")
+        self.needs_numbers = bool(
+            column.numbers or column.holes.markers or self._codes or match == "number"
+        )
 
     def read(
         self, cells: pl.Series, numbers: np.ndarray | None, quoted: Callable[[], np.ndarray]
@@ -60,14 +69,40 @@ class ColumnReader:
         if numbers is not None:
             self._read_markers(reading)
         unread = ~reading.is_hole if self._code_of else ~reading.is_hole & np.isnan(values)
+        if self._codes:
+            is_code = np.isin(values, self._codes)
+            reading.kept.update(
+                {
+                    f"{v:.10g}": int(n)
+                    for v, n in zip(*np.unique(values[is_code], return_counts=True), strict=True)
+                }
+            )
+            unread &= ~is_code
         if unread.any() and (cells.dtype == pl.String or self.column.numbers or self._code_of):
             self._read_words(reading, cells, np.flatnonzero(unread), quoted)
+        if unread.any() and self._reads_limits and cells.dtype == pl.String:
+            self._read_limits(reading, cells, np.flatnonzero(unread))
+        if self._codes:
+            reading.values[is_code] = np.nan
         return reading
+
+    def _read_limits(self, reading: Reading, cells: pl.Series, rows: np.ndarray) -> None:
+        sign, limit = cells.gather(rows).str.extract_groups(_LIMIT).struct.unnest()
+        if not sign.count():
+            return
+        limits, is_below = (
+            parse(limit, self._style, takes_either_mark=True),
+            sign.is_in(["<", "≤"]).fill_null(False).to_numpy(),
+        )
+        reading.limits = np.full((len(cells), 2), np.nan)
+        reading.limits[rows, is_below.astype(int)] = limits
+        for word in [word for word in reading.odd if re.match(_LIMIT, word)]:
+            reading.kept[word] = reading.odd.pop(word)
 
     def _read_markers(self, reading: Reading) -> None:
         values, markers = reading.values, list(self.column.holes.markers)
         if self.column.holes.guess and self.column.role != Role.EXCLUDED:
-            markers += self._late_markers(values)
+            markers += [value for value in self._late_markers(values) if value not in self._codes]
         for marker in markers:
             is_marker = values == marker
             if is_marker.any():
@@ -106,7 +141,7 @@ class ColumnReader:
             kinds = np.where(kinds == _BARE_HOLE, np.where(quoted()[rows], _VALUE, _HOLE), kinds)
         reading.is_hole[rows] = kinds == _HOLE
         reading.values[rows] = np.where(kinds == _VALUE, codes, np.nan)
-        for kind, tally in ((_HOLE, reading.markers), (_ODD, reading.odd)):
+        for kind, tally in ((_HOLE, reading.markers), (_ODD, reading.odd), (_KEPT, reading.kept)):
             counts = np.bincount(which[kinds == kind])
             for index in np.flatnonzero(counts).tolist():
                 if spellings[index]:
@@ -116,6 +151,8 @@ class ColumnReader:
         holes = self.column.holes
         code = self._code_of(spelling, number) if self._code_of else None
         value = np.nan if code is None else float(code)
+        if spelling in holes.kept:
+            return _KEPT, np.nan
         if not spelling or spelling in holes.spellings:
             return _HOLE, np.nan
         if spelling in holes.bare_spellings:
@@ -124,7 +161,8 @@ class ColumnReader:
             return _VALUE, value
         if self._takes_usual and USUAL_HOLES.fullmatch(spelling):
             return _HOLE, np.nan
-        return (_ODD if self.column.numbers or self._code_of else _VALUE), np.nan
+        is_odd = self.column.numbers or (self._code_of and self.column.role != Role.IDENTIFIER)
+        return (_ODD if is_odd else _VALUE), np.nan
 
 
 def _nulls(cells: pl.Series, numbers: np.ndarray | None) -> np.ndarray:

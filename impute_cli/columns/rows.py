@@ -1,10 +1,12 @@
 """Rows on their way from reading to writing, and what is to become of each of their holes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from impute_cli.columns.matrix import Matrix
 from impute_cli.columns.reading import Reading
@@ -12,15 +14,40 @@ from impute_cli.tables.base import Batch
 
 
 class Fate(IntEnum):
-    """Of a cell in a column that is filled. All but the first two are reasons for leaving a hole."""
+    """Of a cell in a column that is filled. All but the first three are reasons for leaving a hole."""
 
     NOTHING = 0
     FILL = 1
-    EMPTY_ROW = 2
-    OVER_MAX_GAP = 3
-    OUTAGE_TOO_LONG = 4
-    TOO_UNCERTAIN = 5
-    UNFINISHED_LINE = 6
+    DEDUCED = 2
+    EMPTY_ROW = 3
+    OVER_MAX_GAP = 4
+    OUTAGE_TOO_LONG = 5
+    TOO_UNCERTAIN = 6
+    UNFINISHED_LINE = 7
+    DOES_NOT_APPLY = 8
+    NO_EVENT = 9
+    NOT_ASKED_FOR = 10
+    NO_MATCH = 11
+
+
+MEANT_TO_STAY = (Fate.DOES_NOT_APPLY, Fate.NO_EVENT, Fate.NOT_ASKED_FOR)
+
+
+class Ruled(NamedTuple):
+    """What the rules made of one column's cells, by row."""
+
+    rule: np.ndarray  # the number of the rule that settled or left it, or -1
+    values: np.ndarray  # with the deduced ones
+    slack: np.ndarray  # how far rounding may have put a deduced value off
+    cells: pl.Series | None = None  # where a rule copies cells, and not values
+
+    def take(self, rows: slice) -> "Ruled":
+        return Ruled(
+            self.rule[rows],
+            self.values[rows],
+            self.slack[rows],
+            None if self.cells is None else self.cells[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -32,6 +59,7 @@ class Rows:
     # Rows that have been sorted carry no cells.
     batch: Batch | None = None
     readings: Sequence[Reading] = ()  # by the table's columns
+    ruled: Mapping[int, Ruled] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -51,6 +79,10 @@ class Rows:
     @property
     def to_fill(self) -> np.ndarray:
         return self.fates == Fate.FILL.value
+
+    @property
+    def is_written(self) -> np.ndarray:
+        return self.to_fill | (self.fates == Fate.DEDUCED.value)
 
     @property
     def is_empty(self) -> np.ndarray:
@@ -75,8 +107,15 @@ class Rows:
         def part(rows: slice, batch: Batch | None) -> Rows:
             matrix = Matrix(*(array[rows] for array in self.matrix))
             readings = [reading.take(rows) for reading in self.readings]
+            ruled = {position: own.take(rows) for position, own in self.ruled.items()}
             return Rows(
-                matrix, self.fates[rows], self.numbers[rows], self.lines[rows], batch, readings
+                matrix,
+                self.fates[rows],
+                self.numbers[rows],
+                self.lines[rows],
+                batch,
+                readings,
+                ruled,
             )
 
         first, rest = self.batch.split(n_rows) if self.batch else (None, None)

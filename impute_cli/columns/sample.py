@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import NumberStyle
 from impute_cli.columns.number_style import find_styles
+from impute_cli.columns.number_text import NumberStyle
 from impute_cli.columns.profile import Profile, join, profile_of
 from impute_cli.tables.cells import Cells, CellTable
 

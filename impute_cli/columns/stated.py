@@ -1,4 +1,4 @@
-"""The markers that the user states with `--na`."""
+"""The markers that the user states with `--na`, and the codes with `--keep`."""
 
 import re
 import shlex
@@ -11,6 +11,7 @@ import numpy as np
 from impute_cli.columns.column import Holes
 from impute_cli.columns.names import choose, locate
 from impute_cli.errors import UsageError, quote
+from impute_cli.options import Options
 
 NO_GUESS = "no-guess"
 
@@ -24,40 +25,70 @@ class Seen(NamedTuple):
 
 @dataclass
 class Stated:
-    """What `--na` says about one column."""
+    """What `--na` and `--keep` say about one column."""
 
     tokens: list[str] = field(default_factory=list)
     guess: bool = True
+    kept: list[str] = field(default_factory=list)  # by `--keep`
 
     def over(self, holes: Holes) -> Holes:
-        markers = [number for token in self.tokens if (number := _as_number(token)) is not None]
-        kept = holes if self.guess else Holes(guess=False)
+        """A stated marker is no longer a code, nor a stated code a marker."""
+        markers, codes = numbers_among(self.tokens), numbers_among(self.kept)
+        found = holes if self.guess else Holes(guess=False, kept=holes.kept)
+        kept = [
+            code
+            for code in found.kept
+            if code not in self.tokens and _as_number(code) not in markers
+        ]
         return Holes(
-            tuple(dict.fromkeys([*kept.spellings, *self.tokens])),
-            kept.bare_spellings,
-            tuple(dict.fromkeys([*kept.markers, *markers])),
-            kept.guess,
+            tuple(
+                word
+                for word in dict.fromkeys([*found.spellings, *self.tokens])
+                if word not in self.kept
+            ),
+            tuple(word for word in found.bare_spellings if word not in self.kept),
+            tuple(
+                marker
+                for marker in dict.fromkeys([*found.markers, *markers])
+                if marker not in codes
+            ),
+            found.guess,
+            tuple(dict.fromkeys([*kept, *self.kept])),
         )
 
 
-def read_na_option(
-    values: Sequence[str], names: Sequence[str], seen_in: Callable[[str], Seen]
+def read_stated(
+    options: Options, names: Sequence[str], seen_in: Callable[[str], Seen]
 ) -> dict[str, Stated]:
     stated = {name: Stated() for name in names}
+    for name, tokens in _tokens("--na", options.na, names, seen_in):
+        stated[name].guess &= NO_GUESS not in tokens
+        stated[name].tokens += [token for token in tokens if token != NO_GUESS]
+    for name, tokens in _tokens("--keep", options.keep, names, seen_in):
+        stated[name].kept += tokens
+    return stated
+
+
+def numbers_among(tokens: Sequence[str]) -> list[float]:
+    return [number for token in tokens if (number := _as_number(token)) is not None]
+
+
+def _tokens(
+    option: str, values: Sequence[str], names: Sequence[str], seen_in: Callable[[str], Seen]
+) -> Iterator[tuple[str, list[str]]]:
     for value in values:
         column, is_for_one, listed = value.rpartition("=")
         if is_for_one and (len(column) > 1 or locate([column], names)):
-            columns = choose("--na", [column], names)
+            columns = choose(option, [column], names)
         else:
             columns, listed = list(names), value
-        tokens = [token.strip() for token in listed.split(",")]
+        tokens = [token.strip() for token in listed.split(",") if token.strip()]
         could_be_one = re.fullmatch(r"-?\d+,\d+", listed)
-        if could_be_one and _is_one_number(value, listed, [seen_in(name) for name in columns]):
+        if could_be_one and _is_one_number(
+            option, value, listed, [seen_in(name) for name in columns]
+        ):
             tokens = [listed]
-        for name in columns:
-            stated[name].guess &= NO_GUESS not in tokens
-            stated[name].tokens += [token for token in tokens if token not in ("", NO_GUESS)]
-    return stated
+        yield from ((name, tokens) for name in columns)
 
 
 def unmatched_notes(
@@ -76,7 +107,7 @@ def unmatched_notes(
         yield f"--na: {quote(token)} matched no cell."
 
 
-def _is_one_number(value: str, listed: str, columns: Sequence[Seen]) -> bool:
+def _is_one_number(option: str, value: str, listed: str, columns: Sequence[Seen]) -> bool:
     if not any(column.has_decimal_commas for column in columns):
         return False
     whole, fraction = listed.split(",")
@@ -89,8 +120,8 @@ def _is_one_number(value: str, listed: str, columns: Sequence[Seen]) -> bool:
             for marker in (f"{whole}.{fraction}", whole, fraction)
         )
         raise UsageError(
-            f"--na {value} could be one number or two, since the file has decimal commas."
-            f" Write --na {one} for one, or --na {first} --na {second} for two."
+            f"{option} {value} could be one number or two, since the file has decimal commas."
+            f" Write {option} {one} for one, or {option} {first} {option} {second} for two."
         )
     return True
 

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from impute_cli.columns.column import Column, Holes, Labels, Role, Schema
 from impute_cli.columns.holes import find_markers, label_holes, number_holes
+from impute_cli.columns.kinds.codes import find_codes
 from impute_cli.columns.labels import find_labels, is_true_or_false, truth_of
 from impute_cli.columns.profile import Profile
 from impute_cli.columns.roles import holds_numbers, judge_numbers, judge_words
 from impute_cli.columns.scaling import find_numbers
-from impute_cli.columns.stated import Stated
+from impute_cli.columns.stated import Stated, numbers_among
 from impute_cli.errors import ImputeError, count, quote
 from impute_cli.limits import MAX_LABELS, MAX_LABELS_IN_ALL
 from impute_cli.tables.hole_words import USUAL_HOLES
@@ -35,11 +36,23 @@ class Choices:
     reserved: Mapping[str, Role] = field(default_factory=dict)  # the clock and the group keys
     is_series: bool = False
     fill_all: bool = False
+    kinds: Mapping[str, str] = field(default_factory=dict)
+
+    def finds_codes(self, name: str) -> bool:
+        return not (
+            name in self.kinds
+            or name in self.categorical
+            or name == self.target
+            or self.stated[name].kept
+        )
 
 
 def survey(profiles: Sequence[Profile], places: np.ndarray, choices: Choices) -> Schema:
     """`places` holds each sampled row's number in its file."""
-    is_numeric = {p.name: holds_numbers(p, choices.stated[p.name].tokens) for p in profiles}
+    is_numeric = {
+        p.name: holds_numbers(p, choices.stated[p.name].tokens + choices.stated[p.name].kept)
+        for p in profiles
+    }
     read = [p for p in profiles if not p.typed_role and p.name not in choices.exclude]
     numeric = [p for p in read if is_numeric[p.name]]
     worded = [p for p in read if not is_numeric[p.name]]
@@ -64,13 +77,18 @@ def survey(profiles: Sequence[Profile], places: np.ndarray, choices: Choices) ->
             column = _survey_words(column, profile, choices)
         columns.append(_decide_use(column, n_rows, choices))
     _check_labels(columns)
-    return Schema(tuple(columns), tuple(all_markers))
+    return Schema(tuple(columns), tuple(all_markers), reads_limits=True)
 
 
 def _survey_numbers(
     column: Column, profile: Profile, places: np.ndarray, choices: Choices
 ) -> Column:
     is_reading = ~np.isnan(profile.numbers) & ~np.isin(profile.numbers, column.holes.markers)
+    if is_reading.any() and choices.finds_codes(column.name) and column.holes.guess:
+        codes = find_codes(*np.unique(profile.numbers[is_reading], return_counts=True))
+        kept = dict.fromkeys([*column.holes.kept, *(f"{code:.10g}" for code in codes)])
+        column = replace(column, holes=replace(column.holes, kept=tuple(kept)))
+    is_reading &= ~np.isin(profile.numbers, numbers_among(column.holes.kept))
     values = profile.numbers[is_reading]
     if not len(values):
         return replace(column, reason="no value at the fit")
@@ -88,7 +106,7 @@ def _survey_numbers(
         labels = _numbers_as_labels(profile, is_reading)
         return replace(column, role=Role.CATEGORY, reason="taken as labels", labels=labels)
     is_asked_for = (
-        column.name in choices.columns or column.name == choices.target or choices.fill_all
+        column.name in (*choices.columns, *choices.kinds, choices.target) or choices.fill_all
     )
     if not is_asked_for and (verdict := judge_numbers(profile, is_reading, places)):
         return replace(column, role=verdict[0], reason=verdict[1])
@@ -101,7 +119,7 @@ def _survey_numbers(
 
 
 def _survey_words(column: Column, profile: Profile, choices: Choices) -> Column:
-    is_hole = profile.text.is_in(column.holes.spellings) | pl.Series(
+    is_hole = profile.text.is_in([*column.holes.spellings, *column.holes.kept]) | pl.Series(
         np.isin(profile.numbers, column.holes.markers)
     )
     is_hole |= profile.text.is_in(column.holes.bare_spellings) & pl.Series(~profile.quoted)

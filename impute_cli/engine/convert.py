@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 
 from impute_cli.columns.codec import Codec
-from impute_cli.columns.column import Column, NumberStyle, Role
-from impute_cli.columns.number_text import to_plain
+from impute_cli.columns.column import Column, Role
+from impute_cli.columns.number_text import NumberStyle, to_plain
 from impute_cli.errors import ImputeError, count
 from impute_cli.scratch import scratch_file
 from impute_cli.tables.arrow import ArrowBatch

@@ -1,52 +1,32 @@
 """The one path from a table's cells to their fills, batch by batch and on several threads.
 
-read ▸ encode ▸ arrange in time ▸ estimate ▸ decode
+read ▸ encode ▸ deduce ▸ arrange in time ▸ estimate ▸ decode
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
-from impute_cli.columns.matrix import to_values
 from impute_cli.columns.rows import Fate, Rows
+from impute_cli.engine.decode import Filled, decode
 from impute_cli.engine.estimate import Estimate, Request, estimate
 from impute_cli.engine.outcome import Outcome, summarize
+from impute_cli.engine.rules_in_force import rules_in_force
 from impute_cli.engine.series import SeriesRun, Step
 from impute_cli.engine.tally import Tallies
 from impute_cli.errors import ImputeError, UsageError
 from impute_cli.models.nn.devices import applying_device
 from impute_cli.options import Options
+from impute_cli.rules.rulebook import Rulebook
 from impute_cli.tables.base import Batch, Table, numbered
 from impute_cli.tables.source import Source
 from impute_cli.threads import n_threads, one_blas_thread, ordered_map
 
 Result = TypeVar("Result")
-
-
-class ColumnFills(NamedTuple):
-    """Numbers in the column's units, or label codes."""
-
-    rows: np.ndarray
-    values: np.ndarray
-    bounds: tuple[np.ndarray, np.ndarray] | None = None  # of a number, if they were asked for
-    probability: np.ndarray | None = None  # of a label, likewise
-
-
-@dataclass(frozen=True)
-class Filled:
-    rows: Rows
-    fills: dict[int, ColumnFills]  # by the table's columns
-    estimate: Estimate
-
-    @property
-    def batch(self) -> Batch:
-        assert self.rows.batch
-        return self.rows.batch
 
 
 class Filler:
@@ -58,12 +38,22 @@ class Filler:
         options: Options,
         context: Sequence[Source] = (),
         is_in_place: bool = False,
+        is_just_fitted: bool = False,
     ) -> None:
         manifest = bundle.manifest
         self.bundle, self.options, self._is_in_place = bundle, options, is_in_place
         self.codec = Codec(manifest.schema, table, options, manifest.wild)
         self.codec.check_types()
-        self.tallies = Tallies(self.codec)
+        self.rulebook, self._rule_warnings = rules_in_force(
+            manifest, self.codec, source, options, is_just_fitted
+        )
+        self.tallies = Tallies(self.codec, self.rulebook.rules)
+        self._errors = {
+            c.name: c.numbers.scale if c.numbers else 1.0 for c in manifest.schema.columns
+        }
+        self._errors |= {
+            name: own.error + 1e-3 * self._errors[name] for name, own in manifest.errors.items()
+        }
         self._calibration = bundle.calibration(applying_device(options.device))
         self._series = None
         if manifest.series:
@@ -74,14 +64,15 @@ class Filler:
     def run(self, request: Request, finish: Callable[[Filled], Result]) -> Iterator[Result]:
         """`finish` of each batch, in order. It runs on a worker thread."""
         threads, estimator = n_threads(self.options), partial(estimate, self._calibration, request)
+        encode = partial(self._encode, Rulebook([]) if request.draw == 0 else self.rulebook)
 
         def whole_step(batch: Batch, first_row: int) -> tuple[Rows, Estimate]:
-            rows = self._encode(batch, first_row)
+            rows = encode(batch, first_row)
             return rows, estimator(rows, None)
 
         def finished(step: Step) -> tuple[Result, Tallies]:
             filled = self._decode(*step(), request)
-            return finish(filled), Tallies(self.codec, filled.rows)
+            return finish(filled), Tallies(self.codec, self.rulebook.rules, filled.rows)
 
         steps: Iterator[Step] = (
             partial(whole_step, *item) for item in numbered(self.codec.table.batches())
@@ -89,7 +80,7 @@ class Filler:
         if self._series:
             # Each thread holds a stretch of neighbours, and memory is promised to stay small.
             steps, threads = (
-                self._series.steps(self._encode, estimator, min(threads, 2)),
+                self._series.steps(encode, estimator, min(threads, 2)),
                 min(threads, 3),
             )
         with one_blas_thread():
@@ -101,13 +92,13 @@ class Filler:
         table, series = self.codec.table, self._series
         outcome = summarize(self.bundle.manifest, self.codec, self.tallies, self.codec.stated)
         outcome.notes[:0] = table.notes()
-        outcome.warnings += table.warnings()
+        outcome.warnings += table.warnings() + self._rule_warnings
         if series:
             outcome.longest_gaps, outcome.inserted_rows = series.longest_gaps(), series.n_inserted
             outcome.warnings += series.warnings()
         return outcome
 
-    def _encode(self, batch: Batch, first_row: int) -> Rows:
+    def _encode(self, rulebook: Rulebook, batch: Batch, first_row: int) -> Rows:
         rows, series = self.codec.encode(batch, first_row), self.bundle.manifest.series
         is_an_outage = series and not series.clock.columns  # as an empty row is in row order
         if not (is_an_outage or self.options.fill_all):
@@ -115,50 +106,20 @@ class Filler:
         if self._is_in_place and batch.ends_in_mid_line():
             is_last = np.arange(len(rows))[:, None] == len(rows) - 1
             rows = rows.leaving(is_last, Fate.UNFINISHED_LINE, [len(self.codec.columns) - 1])
-        return rows
+        return rulebook.apply(self.codec, rows)
 
     def _decode(self, rows: Rows, found: Estimate, request: Request) -> Filled:
         if request.draw == 0:
             rows = rows.unfilled()
         if found.is_unsure is not None:
             rows = rows.leaving(found.is_unsure, Fate.TOO_UNCERTAIN, self.codec.input_positions)
-        to_fill = rows.to_fill
-        fills = {
-            position: self._decode_column(
-                position, np.flatnonzero(to_fill[:, position]), rows, found
-            )
-            for position in np.flatnonzero(to_fill.any(axis=0)).tolist()
-        }
-        return Filled(rows, fills, found)
-
-    def _decode_column(
-        self, position: int, holes: np.ndarray, rows: Rows, found: Estimate
-    ) -> ColumnFills:
-        column, j = self.codec.columns[position], self.codec.input_of.get(position)
-
-        def own(part: np.ndarray | None, index: int | None = j) -> np.ndarray | None:
-            return None if part is None or index is None else part[holes, index]
-
-        if (values := own(found.values)) is None:
-            values = np.zeros(len(holes))  # a constant's one value
-        if not np.isfinite(values).all():
-            if self._calibration is None:  # the fit saw no hole, and so trained no model
-                raise ImputeError(f"{self.codec.table.name} changed while it was being read.")
-            raise ImputeError(f"The model gave no finite fill for {column.name!r}. Fit it again.")
-        if not column.numbers:
-            among_labels = None if j is None else j - len(self.codec.inputs)
-            return ColumnFills(holes, values, probability=own(found.confidence, among_labels))
-        decode = partial(
-            to_values,
-            column=column,
-            has_moved=rows.matrix.has_moved[holes],
-            nearby=own(found.nearby),
-        )
-        low, high = own(found.lower), own(found.upper)
-        return ColumnFills(
-            holes,
-            decode(values),
-            None if low is None or high is None else (decode(low), decode(high)),
+        if self._calibration is None and any(
+            rows.to_fill[:, p].any() for p in self.codec.inputs_of
+        ):
+            # The fit saw no hole for a model, and so trained none.
+            raise ImputeError(f"{self.codec.table.name} changed while it was being read.")
+        return decode(
+            self.codec, self.rulebook, self._errors, rows, found, "draw" if request.draw else "fill"
         )
 
 

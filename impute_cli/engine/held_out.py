@@ -1,12 +1,12 @@
-"""Keep some observed cells from training, and measure the fills' error on them."""
+"""Keep some observed cells from training, to measure the fills on."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from impute_cli.bundle import HeldOutError
 from impute_cli.columns.column import Column, Role
-from impute_cli.columns.matrix import Wild, to_matrix, to_values
+from impute_cli.columns.matrix import Wild, to_matrix
 from impute_cli.engine.prepare import Prepared
 from impute_cli.models.contract import Run, Task
 from impute_cli.models.stats.outages import OutagePattern
@@ -19,10 +19,21 @@ _TAIL = 3  # deviations, beyond which a cell's chance grows with its square, up 
 _LABEL_SHARE, _MOST_LABELS = 0.2, 2_000
 
 
-def hold_out(
-    prepared: Prepared, run: Run, learns_the_label: bool
-) -> tuple[Task, np.ndarray, np.ndarray | None]:
-    """The task with cells and labels held out; each held-out cell's weight; and all the labels."""
+class Split(NamedTuple):
+    task: Task  # with cells and labels held out
+    weights: np.ndarray  # of each held-out cell
+    labels: np.ndarray | None  # all of them
+    rows: np.ndarray  # the task's, in the sample
+
+
+def first_inputs(inputs: Sequence[Column]) -> np.ndarray:
+    """For each input, the first that comes from the same cell: a sine gives its cosine away."""
+    firsts: dict[str, int] = {}
+    return np.array([firsts.setdefault(c.source or c.name, j) for j, c in enumerate(inputs)], int)
+
+
+def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
+    inputs, rows = prepared.schema.inputs, prepared.in_order(np.arange(len(prepared.rows)))
     values = prepared.in_order(prepared.matrix.values)
     column, labels = prepared.schema.target if learns_the_label else None, None
     if column:
@@ -32,20 +43,22 @@ def hold_out(
     if not prepared.timeline:  # a row with nothing in it teaches nothing
         is_kept = ~np.isnan(values).all(axis=1) | (labels is not None and ~np.isnan(labels))
         if is_kept.any():
+            rows = rows[is_kept]
             values, labels = values[is_kept], None if labels is None else labels[is_kept]
     choose = _outages if prepared.timeline else _strata
-    weights = choose(values, prepared.schema.inputs, run.rng("held out"))
+    weights = choose(values, inputs, run.rng("held out"))[:, first_inputs(inputs)]
     is_enough = (~np.isnan(values)).sum(axis=0) >= _FEWEST_READINGS
-    weights *= is_enough & [column.role != Role.FLAG for column in prepared.schema.inputs]
+    scored = {column.name for column in prepared.schema.modelled if column.role != Role.FLAG}
+    weights *= is_enough & [(column.source or column.name) in scored for column in inputs]
     seen, held_out = np.where(weights > 0, np.nan, values), np.where(weights > 0, values, np.nan)
     if column is None or labels is None:
-        return Task(seen, held_out, run, prepared.timeline), weights, None
+        return Split(Task(seen, held_out, run, prepared.timeline), weights, None, rows)
     labelled, seen_labels = np.flatnonzero(~np.isnan(labels)), labels.copy()
     if len(labelled) >= _FEWEST_READINGS:
         n_held_out = min(int(len(labelled) * _LABEL_SHARE), _MOST_LABELS)
         seen_labels[run.rng("labels").permutation(labelled)[:n_held_out]] = np.nan
     n_classes = len(column.labels.names) if column.labels else 0
-    return Task(seen, held_out, run, None, seen_labels, n_classes), weights, labels
+    return Split(Task(seen, held_out, run, None, seen_labels, n_classes), weights, labels, rows)
 
 
 def _outages(values: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) -> np.ndarray:
@@ -75,25 +88,3 @@ def _strata(values: np.ndarray, columns: Sequence[Column], rng: np.random.Genera
                 np.diff(bounds) * n_strata / len(rows)
             )
     return weights
-
-
-def held_out_error(
-    column: Column, seen: np.ndarray, truth: np.ndarray, fills: np.ndarray, weights: np.ndarray
-) -> dict[str, HeldOutError]:
-    """Of the fills as they would be written. `seen` and `truth` have NaN."""
-    seen, is_scored = seen[~np.isnan(seen)], ~np.isnan(truth)
-    if not is_scored.any():
-        return {}
-    truth, fills, weights = truth[is_scored], fills[is_scored], weights[is_scored]
-    if numbers := column.numbers:
-        written = (
-            to_values(fills, column, np.zeros(len(fills), bool)) - numbers.center
-        ) / numbers.scale
-        squares = [
-            np.average((own - truth) ** 2, weights=weights) for own in (written, float(seen.mean()))
-        ]
-        misses = np.sqrt(squares) * numbers.scale
-    else:
-        mode = np.bincount(seen.astype(int)).argmax()
-        misses = np.array([np.average(own != truth, weights=weights) for own in (fills, mode)])
-    return {column.name: HeldOutError(float(misses[0]), float(misses[1]), len(truth))}

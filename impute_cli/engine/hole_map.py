@@ -1,6 +1,7 @@
 """Where a table's holes lie, counted in a way that adds up over batches."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from impute_cli.columns.column import Role
 from impute_cli.columns.rows import Rows
 from impute_cli.engine.tally import Tallies
 from impute_cli.layout.timeline import run_lengths
+from impute_cli.rules.contract import Rule
 
 _MOST_PATTERNS = 20_000
 
@@ -22,8 +24,10 @@ def binned(shares: np.ndarray, n_bins: int) -> np.ndarray:
 class HoleMap:
     """Of some consecutive rows, out of `n_rows`."""
 
-    def __init__(self, codec: Codec, rows: Rows, n_rows: int, n_bins: int) -> None:
-        self.tallies = Tallies(codec, rows)
+    def __init__(
+        self, codec: Codec, rules: Sequence[Rule], rows: Rows, n_rows: int, n_bins: int
+    ) -> None:
+        self.tallies = Tallies(codec, rules, rows)
         by_column = np.array([reading.is_hole for reading in rows.readings])
         # Flags and dead channels are in nearly every row's pattern, and would only hide the others.
         is_told = np.array(

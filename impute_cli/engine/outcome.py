@@ -7,13 +7,15 @@ from msgspec import Struct
 
 from impute_cli.bundle import HeldOutError, Manifest
 from impute_cli.columns.codec import Codec, Use
-from impute_cli.columns.column import Column, Role
-from impute_cli.columns.rows import Fate
+from impute_cli.columns.column import Column, Role, Schema
+from impute_cli.columns.rows import MEANT_TO_STAY, Fate
 from impute_cli.columns.stated import Stated, unmatched_notes
-from impute_cli.engine.remarks import column_warnings, doubts, marker_notes
-from impute_cli.engine.tally import Tallies
+from impute_cli.engine.remarks import column_warnings, doubts, kept_notes, marker_notes
+from impute_cli.engine.tally import RuleTally, Tallies
+from impute_cli.errors import count
 from impute_cli.layout.durations import write_duration
 from impute_cli.layout.gap_limit import Gap
+from impute_cli.rules.contract import Rule
 from impute_cli.tables.base import nameless
 
 _FATES = {
@@ -22,6 +24,10 @@ _FATES = {
     Fate.OUTAGE_TOO_LONG: "outage too long to vouch for",
     Fate.TOO_UNCERTAIN: "too uncertain",
     Fate.UNFINISHED_LINE: "the last line is unfinished",
+    Fate.DOES_NOT_APPLY: "does not apply",
+    Fate.NO_MATCH: "no row with its key has it",
+    Fate.NO_EVENT: "no event",
+    Fate.NOT_ASKED_FOR: "outside --fill-where",
 }
 _WHY_LEFT = {
     Role.TEXT: "free text",
@@ -39,6 +45,18 @@ class ColumnOutcome(Struct):
     left: dict[str, int]  # by reason
     markers: dict[str, int]
     held_out: HeldOutError | None
+    deduced: int  # of the filled
+    kinds: list[str]
+
+
+class RuleOutcome(Struct):
+    rule: str  # in plain words
+    stated: bool
+    rows: int  # that test it: of this table or, if it has none, of the fit
+    broken: int
+    broken_lines: list[int]
+    settled: int
+    left: int
 
 
 class Outcome(Struct):
@@ -46,10 +64,12 @@ class Outcome(Struct):
     model: str
     rows: int
     filled: int
-    left: int  # holes that --strict counts: not flags, and not those that an option left
+    left: int  # holes that --strict counts: not flags, and not those that a rule or option left
     columns: list[ColumnOutcome]
     notes: list[str]
     warnings: list[str]
+    deduced: int = 0  # of the filled
+    rules: list[RuleOutcome] = []
     output: str | None = None
     series: dict[str, Any] | None = None
     longest_gaps: list[Gap] = []
@@ -59,6 +79,15 @@ class Outcome(Struct):
     held_out: HeldOutError | None = None  # of the predicted label
     seconds: float = 0.0
 
+    def warn_of_holes_left_by_rules(self) -> None:
+        """For a run that is to fail on any hole, when nobody has seen the rules that excuse some."""
+        if rules := [rule for rule in self.rules if rule.left and not rule.stated]:
+            more = f" (and by {count(len(rules) - 1, 'more rule')})" * (len(rules) > 1)
+            self.warnings.append(
+                f"Left {count(sum(rule.left for rule in rules), 'hole')}, since {rules[0].rule}{more}."
+                " --fill-where 'COLUMN: CONDITION' says where a column is to be filled."
+            )
+
 
 def summarize(
     manifest: Manifest, codec: Codec, tallies: Tallies, stated: Mapping[str, Stated]
@@ -67,21 +96,30 @@ def summarize(
     outcomes, n_left, n_rows = [], 0, tallies.n_rows
     for position, (column, tally) in enumerate(zip(codec.columns, tallies.columns, strict=True)):
         left = {_FATES[fate]: n for fate, n in tally.left.items()}
-        if not column.is_filled and tally.n_holes:
-            left = {_why_left(column, codec.uses[position]): tally.n_holes}
+        if not column.is_filled and tally.n_holes > tally.n_filled:
+            left = {_why_left(column, codec.uses[position]): tally.n_holes - tally.n_filled}
         is_padding = column.name == nameless(position) and tally.n_holes == n_rows
         if not (codec.uses[position] is Use.WAIVED or column.role == Role.FLAG or is_padding):
-            n_left += sum(left.values())
+            n_left += sum(left.values()) - sum(tally.left[fate] for fate in MEANT_TO_STAY)
         markers, error = dict(sorted(tally.markers.items())), manifest.errors.get(column.name)
         outcomes.append(
             ColumnOutcome(
-                column.name, column.kind, tally.n_holes, tally.n_filled, left, markers, error
+                column.name,
+                column.role_name,
+                tally.n_holes,
+                tally.n_filled,
+                left,
+                markers,
+                error,
+                tally.n_deduced,
+                [kind.describe() for kind in column.kinds],
             )
         )
         if column.is_input or column.is_filled:
             warnings += column_warnings(column, tally, n_rows)
     notes = [
         *marker_notes(codec.columns, tallies.columns),
+        *kept_notes(codec.columns, tallies.columns),
         *unmatched_notes(
             stated, dict(zip(stated, (t.markers for t in tallies.columns), strict=True))
         ),
@@ -96,7 +134,22 @@ def summarize(
         codec.table.name, manifest.model, n_rows, n_filled, n_left, outcomes, notes, warnings
     )
     outcome.series = describe_series(manifest)
+    outcome.deduced = sum(tally.n_deduced for tally in tallies.columns)
+    outcome.rules = [
+        rule_outcome(rule, manifest.schema, tally)
+        for rule, tally in zip(tallies.rules, tallies.by_rule, strict=True)
+    ]
     return outcome
+
+
+def rule_outcome(rule: Rule, schema: Schema, tally: RuleTally) -> RuleOutcome:
+    words = rule.describe({column.name: column for column in schema.columns})
+    n_rows, n_broken = (
+        (tally.n_rows, tally.n_broken) if tally.n_rows else (rule.n_rows, rule.n_broken)
+    )
+    return RuleOutcome(
+        words, rule.is_stated, n_rows, n_broken, tally.lines, tally.n_settled, tally.n_left
+    )
 
 
 def describe_series(manifest: Manifest) -> dict[str, Any] | None:

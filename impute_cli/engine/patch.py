@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.rows import Fate
+from impute_cli.engine.decode import ColumnFills, Filled
 from impute_cli.engine.estimate import Request
-from impute_cli.engine.fill import ColumnFills, Filled, Filler
+from impute_cli.engine.fill import Filler
 from impute_cli.tables.base import Fill, Patch
 
 _NO_FILLS = ColumnFills(np.zeros(0, int), np.zeros(0))
@@ -24,15 +24,13 @@ class FillPatcher:
         self.added_names += [".imp", ".id"] if options.draws else []
 
     def patch(self, filled: Filled) -> Patch:
-        fills = {
-            p: Fill(own.rows, self._codec.spell(p, own.values)) for p, own in filled.fills.items()
-        }
+        fills = {p: Fill(own.rows, self._spelt(p, own)) for p, own in filled.fills.items()}
         if self._options.with_original:
             fills |= _with_the_other_holes_emptied(filled, fills)
         added = []
         for position in self._filled:
             if self._options.indicator:
-                added.append(pl.Series(filled.rows.fates[:, position] == Fate.FILL.value))
+                added.append(pl.Series(filled.rows.is_written[:, position]))
             if self._options.interval:
                 added += self._interval(filled, position)
         if self.request.draw is not None:
@@ -40,6 +38,15 @@ class FillPatcher:
             added += [pl.Series(np.full_like(numbers, self.request.draw)), pl.Series(numbers)]
         named = zip(added, self.added_names, strict=True)
         return Patch(fills, [column.alias(name) for column, name in named])
+
+    def _spelt(self, position: int, fills: ColumnFills) -> pl.Series:
+        codec = self._codec
+        is_text = codec.table.head.cells(position).dtype == pl.String
+        if fills.cells is None or (codec.columns[position].is_filled and not is_text):
+            return codec.spell(position, fills.values)
+        if not fills.cells.has_nulls():
+            return fills.cells.cast(codec.table.head.cells(position).dtype)
+        return fills.cells.fill_null(codec.spell(position, np.nan_to_num(fills.values)))
 
     def _parts(self, position: int) -> list[str]:
         interval = ["lower", "upper"] if self._codec.columns[position].numbers else ["probability"]
@@ -64,7 +71,7 @@ class FillPatcher:
 
 def _with_the_other_holes_emptied(filled: Filled, fills: dict[int, Fill]) -> dict[int, Fill]:
     """mice would take a marker such as -999 for a reading."""
-    emptied, to_fill = {}, filled.rows.to_fill
+    emptied, to_fill = {}, filled.rows.is_written
     for position, reading in enumerate(filled.rows.readings):
         cells = filled.batch.cells(position)
         rows = np.flatnonzero(

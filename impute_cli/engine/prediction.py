@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from impute_cli.columns.codec import spell_labels
 from impute_cli.columns.column import Column
-from impute_cli.columns.matrix import to_values
+from impute_cli.columns.decoding import Moved, settle
+from impute_cli.columns.matrix import unstandardize
 from impute_cli.columns.rows import Rows
+from impute_cli.engine.decode import Filled
 from impute_cli.engine.estimate import Request
-from impute_cli.engine.fill import Filled, Filler
+from impute_cli.engine.fill import Filler
 from impute_cli.errors import UsageError
 from impute_cli.models.nn.devices import applying_device
 from impute_cli.tables.base import Patch
@@ -47,7 +49,10 @@ class Predictions:
         if self.target.labels:
             return predicted
         ends = (predicted[:, 0] + shift for shift in self._shifts)
-        return np.column_stack([to_values(end, self.target, rows.matrix.has_moved) for end in ends])
+        moved = Moved.of(self.target, rows.matrix.has_moved)
+        return np.column_stack(
+            [settle(unstandardize(end, self.target), self.target, moved) for end in ends]
+        )
 
     def patch(self, filled: Filled) -> Patch:
         values = self.values(filled.rows)

@@ -8,15 +8,18 @@ import msgspec
 import numpy as np
 
 from impute_cli.bundle import Manifest, shape_of
+from impute_cli.columns.cells import has_decimal_commas
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role, Schema
+from impute_cli.columns.finding import KindFinder, stated_kinds, with_stated_bounds
+from impute_cli.columns.kinds.bounds import Bounds
+from impute_cli.columns.kinds.registry import LABELS
 from impute_cli.columns.matrix import Matrix, Wild
 from impute_cli.columns.names import choose
-from impute_cli.columns.profile import has_decimal_commas
 from impute_cli.columns.reading import Reading
 from impute_cli.columns.rows import Rows
 from impute_cli.columns.sample import Sample
-from impute_cli.columns.stated import Seen, Stated, read_na_option
+from impute_cli.columns.stated import Seen, Stated, read_stated
 from impute_cli.columns.survey import Choices, survey
 from impute_cli.engine.sampling import draw_sample
 from impute_cli.errors import UsageError
@@ -28,6 +31,12 @@ from impute_cli.layout.series import SeriesSpec
 from impute_cli.layout.timeline import Timeline
 from impute_cli.models.contract import Progress, Shape
 from impute_cli.options import Options
+from impute_cli.rules.contract import Known, Rule, Search
+from impute_cli.rules.events import Events
+from impute_cli.rules.not_applicable import NotApplicable
+from impute_cli.rules.registry import LEAVING, find_rules, overruled
+from impute_cli.rules.rulebook import Rulebook, known_of
+from impute_cli.rules.stated import stated_rules
 from impute_cli.tables.source import Source
 
 
@@ -40,6 +49,7 @@ class Prepared:
     series: SeriesSpec | None = None
     timeline: Timeline | None = None
     order: np.ndarray | None = None  # the sample's rows in the timeline's order
+    rules: tuple[Rule, ...] = ()
 
     @property
     def schema(self) -> Schema:
@@ -55,6 +65,51 @@ class Prepared:
 
     def reading(self, name: str) -> Reading:
         return self.rows.readings[self.codec.positions[name]]
+
+    def known(self) -> Known:
+        return known_of(self.codec, self.rows, lambda position: self.sample.profiles[position].text)
+
+    def rulebook(self) -> Rulebook:
+        return Rulebook(self.rules).informed_by(self.known())
+
+    def has_holes_for_a_model(self) -> bool:
+        """Of a sample of one table."""
+        return bool(self.rulebook().apply(self.codec, self.rows).to_fill.any())
+
+    def with_schema(self, schema: Schema) -> "Prepared":
+        """Cells are read again only if a column has other labels."""
+        if schema == self.schema:
+            return self
+        if any(
+            new.labels != old.labels
+            for new, old in zip(schema.columns, self.schema.columns, strict=True)
+        ):
+            fresh = encoded(self.sample, schema, self.codec.wild, is_surveyed=True)
+            return replace(self, codec=fresh.codec, rows=fresh.rows)
+        codec = Codec(schema, self.codec.table, Options(), self.codec.wild, self.codec.styles)
+        matrix = codec.to_matrix(
+            self.rows.readings, lambda position: self.sample.profiles[position].text
+        )
+        return replace(self, codec=codec, rows=replace(self.rows, matrix=matrix))
+
+    def plain(self) -> "Prepared":
+        """For a baseline, which must be what its name says: only what was stated, and what leaves holes."""
+        columns = tuple(
+            msgspec.structs.replace(
+                column,
+                kinds=tuple(filter(None, [column.kind_of(Bounds)])),
+                is_input=column.is_input and column.role not in (Role.DATE, Role.IDENTIFIER),
+            )
+            for column in self.schema.columns
+        )
+        rules = tuple(
+            rule
+            for rule in self.rules
+            if rule.is_stated or isinstance(rule, NotApplicable | Events)
+        )
+        return replace(
+            self.with_schema(msgspec.structs.replace(self.schema, columns=columns)), rules=rules
+        )
 
     def in_order(self, array: np.ndarray) -> np.ndarray:
         """The sample's rows as a model takes them."""
@@ -76,18 +131,21 @@ def prepare(
     )
     choices = _choices(sample, options)
     if not may_use_time:
-        return _surveyed(sample, choices)
+        return _understood(_surveyed(sample, choices), choices, options)
     stretches = _surveyed(sample.stretches or sample, choices)
     found = find_series(
         stretches.sample, stretches.schema, stretches.matrix.values, options, needs_time
     )
     if isinstance(found, str):
         table = _surveyed(sample, choices) if sample.stretches else stretches
-        return replace(table, notes=[found] if found else [])
+        return replace(_understood(table, choices, options), notes=[found] if found else [])
     spec, timeline, order = found
     reserved = dict.fromkeys(spec.clock.columns, Role.TIME) | dict.fromkeys(spec.by, Role.GROUP)
-    series = _surveyed(stretches.sample, replace(choices, reserved=reserved, is_series=True))
-    return replace(series, series=spec, timeline=timeline, order=order)
+    choices = replace(choices, reserved=reserved, is_series=True)
+    series = replace(
+        _surveyed(stretches.sample, choices), series=spec, timeline=timeline, order=order
+    )
+    return _understood(series, choices, options)
 
 
 def prepare_like(prepared: Prepared, sample: Sample, options: Options) -> Prepared:
@@ -99,15 +157,16 @@ def prepare_like(prepared: Prepared, sample: Sample, options: Options) -> Prepar
     choices = replace(_choices(sample, options), reserved=reserved, is_series=bool(series))
     fresh = replace(_surveyed(sample, choices), timeline=timeline, order=prepared.order)
     if not (series and timeline):
-        return fresh
+        return _understood(fresh, choices, options)
     channels = fresh.in_order(fresh.matrix.values)[:, : fresh.shape.n_numbers]
     frequency = find_frequency(series.clock, timeline, channels)
-    return replace(fresh, series=msgspec.structs.replace(series, frequency=frequency))
+    fresh = replace(fresh, series=msgspec.structs.replace(series, frequency=frequency))
+    return _understood(fresh, choices, options)
 
 
 def prepare_for(manifest: Manifest, sample: Sample) -> Prepared:
     """The sample as a bundle sees it."""
-    prepared = encoded(sample, manifest.schema, manifest.wild)
+    prepared = replace(encoded(sample, manifest.schema, manifest.wild), rules=manifest.rules)
     if not (series := manifest.series):
         return prepared
     own = {name: sample.names[position] for name, position in prepared.codec.positions.items()}
@@ -136,7 +195,7 @@ def stated_markers(sample: Sample, options: Options) -> dict[str, Stated]:
         profile = sample.profile(name)
         return Seen(profile.numbers, has_decimal_commas(profile.text, profile.style))
 
-    return read_na_option(options.na, sample.names, seen_in)
+    return read_stated(options, sample.names, seen_in)
 
 
 def _choices(sample: Sample, options: Options) -> Choices:
@@ -145,6 +204,8 @@ def _choices(sample: Sample, options: Options) -> Choices:
         option: frozenset(choose(f"--{option}", getattr(options, option), names))
         for option in ("columns", "exclude", "categorical")
     }
+    kinds = stated_kinds(options, names)
+    named["categorical"] |= {name for name, kind in kinds.items() if kind == LABELS}
     targets = choose("--target", [options.target] if options.target else [], names)
     if len(targets) > 1:
         raise UsageError("--target takes one column.")
@@ -156,6 +217,7 @@ def _choices(sample: Sample, options: Options) -> Choices:
         target=next(iter(targets), None),
         task=options.task,
         fill_all=options.fill_all,
+        kinds=kinds,
     )
 
 
@@ -163,3 +225,28 @@ def _surveyed(sample: Sample, choices: Choices) -> Prepared:
     schema = survey(sample.profiles, sample.rows, choices)
     schema = msgspec.structs.replace(schema, delimiter=sample.tables[0].delimiter or None)
     return encoded(sample, schema, Wild("all"), is_surveyed=True)
+
+
+def _understood(plain: Prepared, choices: Choices, options: Options) -> Prepared:
+    """With what each column can hold, and the rules among them."""
+    sample = plain.sample
+    finder = KindFinder(sample, plain.schema, plain.rows, plain.order)
+    if not options.fill_all and (codes := finder.unordered() - set(choices.kinds)):
+        relabelled = _surveyed(sample, replace(choices, categorical=choices.categorical | codes))
+        plain = replace(plain, codec=relabelled.codec, rows=relabelled.rows)
+        finder = KindFinder(sample, plain.schema, plain.rows, plain.order)
+    schema = finder.schema(choices.kinds)
+    columns = with_stated_bounds(list(schema.columns), options, sample.names)
+    prepared = plain.with_schema(msgspec.structs.replace(schema, columns=tuple(columns)))
+
+    known, found = prepared.known(), []
+    stated = list(stated_rules(options, known))
+    if not options.no_rules:
+        is_whole = len(sample.tables) == 1 and len(sample.rows) == sample.n_rows
+        in_order = known if prepared.order is None else known.take(prepared.order)
+        found = find_rules(
+            Search(in_order, prepared.series.clock if prepared.series else None, is_whole)
+        )
+    if options.fill_all:  # every hole is filled, and from its own row
+        found = [rule for rule in found if not (rule.reads_the_file or isinstance(rule, LEAVING))]
+    return replace(prepared, rules=tuple(overruled(found, stated, options.no_rules)))

@@ -24,6 +24,15 @@ def marker_notes(columns: Sequence[Column], tallies: Sequence[Tally]) -> Iterato
         yield f"{quote(marker)} marks a hole in {listing(names, 4)}."
 
 
+def kept_notes(columns: Sequence[Column], tallies: Sequence[Tally]) -> Iterator[str]:
+    for column, tally in zip(columns, tallies, strict=True):
+        if kept := [word for word, _ in tally.kept.most_common()]:
+            what = "off its scale" if kept[0] in column.holes.kept else "beyond a limit"
+            can_be_typed = len(kept[0]) <= LONGEST_QUOTED and "," not in kept[0]
+            hint = f" {_na_option(column, kept[0])} fills it." * can_be_typed
+            yield f"{column.name!r}: kept {count(tally.kept.total(), 'cell')} {what}: {listing(kept, 4)}.{hint}"
+
+
 def doubts(column: Column) -> Iterator[str]:
     """What the fit decided on thin evidence, and how to decide otherwise."""
     if not (column.is_filled or column.is_input):

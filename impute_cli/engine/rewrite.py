@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any, Protocol
 
 from impute_cli.bundle import Bundle, Manifest
+from impute_cli.engine.decode import Filled
 from impute_cli.engine.estimate import Request
-from impute_cli.engine.fill import Filled, Filler
+from impute_cli.engine.fill import Filler
 from impute_cli.engine.outcome import Outcome
 from impute_cli.engine.output import Output
+from impute_cli.engine.rules_in_force import needs_two_passes
 from impute_cli.errors import ImputeError, count, explain
 from impute_cli.models.contract import Progress
 from impute_cli.models.nn.devices import cuda_failed, is_cuda_failure
@@ -36,16 +38,20 @@ def rewrite(
     patcher_of: Callable[[Filler, Any], Patcher],
     context: Sequence[Source],
     progress: Progress,
+    is_just_fitted: bool,
 ) -> Outcome:
     options = replace(
         options, batch_bytes=options.batch_bytes or _batch_bytes(bundle.manifest, options)
     )
     draws = range(not options.with_original, options.draws + 1) if options.draws else [None]
     writer = None
-    with source.replayable() if options.draws else nullcontext(source) as source:
+    is_read_again = options.draws or needs_two_passes(bundle.manifest, options)
+    with source.replayable() if is_read_again else nullcontext(source) as source:
         for number, draw in enumerate(draws):
             with source.open(options, bundle.manifest.schema.input_names) as table:
-                filler = Filler(bundle, source, table, options, context, output.is_in_place)
+                filler = Filler(
+                    bundle, source, table, options, context, output.is_in_place, is_just_fitted
+                )
                 patcher, is_last = patcher_of(filler, draw), draw == draws[-1]
                 writer = writer or output.writer(
                     filler.codec, patcher.added_names, options.with_original

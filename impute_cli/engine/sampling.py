@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from impute_cli.columns.cells import as_text
 from impute_cli.columns.column import Schema
 from impute_cli.columns.names import locate
-from impute_cli.columns.profile import as_text
 from impute_cli.columns.roles import LONGEST_LABEL
 from impute_cli.columns.sample import Sample
 from impute_cli.errors import ImputeError, listing

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
-from impute_cli.bundle import Bundle, HeldOutError, Manifest
-from impute_cli.columns.column import Role, Schema
-from impute_cli.columns.matrix import Wild
-from impute_cli.engine.held_out import held_out_error, hold_out
+from impute_cli.bundle import Bundle, Manifest
+from impute_cli.columns.column import Role
+from impute_cli.columns.decoding import Moved, settle
+from impute_cli.columns.matrix import Wild, unstandardize
+from impute_cli.engine.held_out import Split, first_inputs, hold_out
 from impute_cli.engine.prepare import Prepared, prepare
+from impute_cli.engine.scoring import Scores, held_out_error, score_held_out
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.layout.timeline import longest_run
-from impute_cli.models.contract import Model, Progress, Run, Task, Weights
+from impute_cli.models.contract import Model, Progress, Run, Weights
 from impute_cli.models.nn.devices import require_cuda
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
@@ -22,6 +24,7 @@ from impute_cli.models.settings import parse_settings, settings_kinds
 from impute_cli.models.stacker import HeldOut, fit_stack
 from impute_cli.models.uncertainty.calibration import calibrate
 from impute_cli.options import Options
+from impute_cli.rules.registry import AnyRule
 from impute_cli.tables.source import Source
 from impute_cli.threads import n_threads, one_blas_thread
 from impute_cli.version import VERSION
@@ -44,7 +47,8 @@ def read_for_training(sources: Sequence[Source], options: Options, progress: Pro
         _settings(options, is_series=may_use_time)  # a mistyped setting fails before the wait
     if options.device == "cuda":
         require_cuda()
-    return prepare(sources, options, progress, may_use_time, needs_time=not known.table)
+    prepared = prepare(sources, options, progress, may_use_time, needs_time=not known.table)
+    return prepared.plain() if known.is_plain else prepared
 
 
 def train(
@@ -60,20 +64,18 @@ def train(
                 f"-m {name} needs a series, and no usable clock was found. Name one with --time."
             )
     weights: Weights = {}
-    errors: dict[str, HeldOutError] = {}
+    scores = Scores(schema, {}, ())
     if is_needed and schema.inputs:
         run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
         model = model_class(name, bool(series))(
             prepared.shape, settings, series.frequency if series else None
         )
         with one_blas_thread():
-            task, cell_weights, labels = hold_out(prepared, run, bool(options.target))
-            weights, errors = _fit_and_score(
-                model, task, cell_weights, labels, schema, predictor_settings
-            )
+            split = hold_out(prepared, run, bool(options.target))
+            weights, scores = _fit_and_score(model, split, prepared, predictor_settings)
         if series:
             series = msgspec.structs.replace(
-                series, longest_scored=longest_run(~np.isnan(task.held_out))
+                series, longest_scored=longest_run(~np.isnan(split.task.held_out))
             )
     manifest = Manifest(
         VERSION,
@@ -83,14 +85,16 @@ def train(
         options.seed,
         prepared.sample.n_rows,
         len(prepared.sample.rows),
-        schema,
-        errors,
+        scores.schema,
+        scores.errors,
         Wild(
             "absurd" if series else "lone"
         ),  # in a series a lone far reading may start a new level
         series,
         msgspec.to_builtins(predictor_settings),
         prepared.sample.digests,
+        cast(tuple[AnyRule, ...], prepared.rules),
+        scores.undeduced,
     )
     return Bundle(manifest, weights)
 
@@ -115,24 +119,16 @@ def require_something_to_learn(prepared: Prepared, needs_a_model: bool) -> None:
 
 
 def _fit_and_score(
-    model: Model[Any],
-    task: Task,
-    cell_weights: np.ndarray,
-    labels: np.ndarray | None,
-    schema: Schema,
-    settings: PredictorSettings | None,
-) -> tuple[Weights, dict[str, HeldOutError]]:
+    model: Model[Any], split: Split, prepared: Prepared, settings: PredictorSettings | None
+) -> tuple[Weights, Scores]:
     """Errors are measured before the held-out cells and labels are given back to training."""
+    (task, cell_weights, labels, _), schema = split, prepared.schema
     model.fit(task)
     task.run.progress("Scoring", 0)
-    errors: dict[str, HeldOutError] = {}
-    held_out = HeldOut.of(model, task, cell_weights)
+    held_out = HeldOut.of(model, task, cell_weights, first_inputs(schema.inputs))
     stack, fills = fit_stack(model, held_out)
-    for column, *own in zip(
-        schema.inputs, task.values.T, held_out.truth.T, fills.T, held_out.weights.T, strict=True
-    ):
-        errors |= held_out_error(column, *own)
     calibration, whole = calibrate(stack, held_out, fills, task), task.whole()
+    scores = score_held_out(prepared, split, held_out, fills, calibration)
 
     predictor = settings and Predictor(calibration, settings, task.n_classes)
     if predictor and schema.target and task.target is not None and labels is not None:
@@ -140,8 +136,17 @@ def _fit_and_score(
         rows = np.flatnonzero(np.isnan(task.target) & ~np.isnan(labels))
         predicted = predictor.calibrate(whole.values[rows], labels[rows])
         predicted = predicted.argmax(axis=1) if task.n_classes else predicted[:, 0]
-        errors |= held_out_error(
-            schema.target, task.target, labels[rows], predicted, np.ones(len(rows))
+        target, truth = schema.target, prepared.reading(schema.target.name).values[split.rows]
+        if target.numbers:
+            predicted = settle(
+                unstandardize(predicted, target),
+                target,
+                Moved.of(target, np.zeros(len(rows), bool)),
+            )
+        scores.errors.update(
+            held_out_error(
+                target, truth[~np.isnan(task.target)], truth[rows], predicted, np.ones(len(rows))
+            )
         )
         whole = replace(whole, target=labels)
 
@@ -156,4 +161,4 @@ def _fit_and_score(
         parts["predictor"] = predictor.weights
     return {
         f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()
-    }, errors
+    }, scores

@@ -18,6 +18,7 @@ from impute_cli.evaluation.plan import BUNDLE, DEFAULT_LEVEL, Candidate
 from impute_cli.models.contract import Progress
 from impute_cli.models.registry import entry
 from impute_cli.options import Options
+from impute_cli.rules.registry import LEAVING
 
 
 @dataclass
@@ -56,9 +57,33 @@ class Contest:
             raise ImputeError("Every hidden cell would stay a hole, so there is nothing to score.")
         for label, own in fills.items():
             scores = score(trial, own, self.target)
-            scores.overall |= {"seconds": seconds[label], "left": n_left}
+            scores.overall |= {
+                "seconds": seconds[label],
+                "left": n_left,
+                "broken_rows": self._share_broken(trial, own),
+            }
             self.scores.setdefault(label, []).append(scores)
         return trial, fills
+
+    def _share_broken(self, trial: Trial, fills: Fills) -> float:
+        """Of the rows with a fill, those that it makes break one of the table's rules."""
+        rules, known = (
+            [r for r in self.base.rulebook().rules if not isinstance(r, LEAVING)],
+            self.base.known(),
+        )
+        if not (rules and (has_fill := trial.is_hidden.any(axis=1)).any()):
+            return np.nan
+        written = {
+            column.name: np.where(
+                trial.is_hidden[:, j], fills.written[:, j], known.values[column.name]
+            )
+            for j, column in enumerate(trial.columns)
+        }
+        filled = replace(known, values={**known.values, **written})
+        is_broken = np.any(
+            [rule.check(filled)[1] & ~rule.check(known)[1] for rule in rules], axis=0
+        )
+        return float(is_broken[has_fill].mean())
 
     def _without_the_answers(self, trial: Trial) -> Prepared:
         positions = self.base.codec.positions
@@ -83,11 +108,18 @@ class Contest:
                 settings=candidate.settings,
                 seed=options.seed + repeat,
             )
+            seen = seen.plain() if entry(candidate.model).is_plain else seen
             if not entry(candidate.model).series:
                 seen = replace(seen, series=None, timeline=None, order=None)
             bundle, target = train(seen, own, progress), target if options.target else None
         return fills_of(
-            bundle, seen.sample, trial.columns, target, options.interval or DEFAULT_LEVEL, options
+            bundle,
+            seen.sample,
+            trial.columns,
+            target,
+            options.interval or DEFAULT_LEVEL,
+            options,
+            bundle is not self.bundle,
         )
 
 

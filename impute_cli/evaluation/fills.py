@@ -6,10 +6,12 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Column
+from impute_cli.columns.decoding import in_own_units
 from impute_cli.columns.labels import coder
 from impute_cli.columns.sample import Sample
+from impute_cli.engine.decode import Filled
 from impute_cli.engine.estimate import Request
-from impute_cli.engine.fill import Filled, Filler
+from impute_cli.engine.fill import Filler
 from impute_cli.engine.prediction import Predictions
 from impute_cli.options import Options
 
@@ -35,10 +37,17 @@ def fills_of(
     target: Column | None,
     level: float,
     options: Options,
+    is_just_fitted: bool = False,
 ) -> Fills:
     """The bundle's columns may differ from `wanted`, since it was fitted with cells hidden."""
     (table,) = sample.tables
-    filler = Filler(bundle, table, table, Options(decimal=options.decimal, threads=options.threads))
+    filler = Filler(
+        bundle,
+        table,
+        table,
+        Options(decimal=options.decimal, threads=options.threads),
+        is_just_fitted=is_just_fitted,
+    )
     codec, predictions = filler.codec, Predictions(filler) if target else None
 
     def gathered(filled: Filled) -> tuple[np.ndarray, np.ndarray | None]:
@@ -47,11 +56,18 @@ def fills_of(
             position = codec.positions[column.name]
             own, fills = codec.columns[position], filled.fills.get(position)
             if own.numbers and column.numbers and own.is_input:
-                z = filled.estimate.values[:, codec.input_of[position]]
-                raw[:, j] = z.astype(float) * own.numbers.scale + own.numbers.center
-            if fills and own.labels and column.labels:
+                raw[:, j] = in_own_units(filled.estimate.values[:, codec.inputs_of[position]], own)
+            if not fills or np.isnan(fills.values).any():
+                continue
+            if own.labels and column.labels:
                 written[fills.rows, j] = _codes_in(column, own)[fills.values.astype(int)]
-            elif fills and own.numbers and column.numbers:
+            elif own.labels and own.labels.match == "number":  # one fit took them for codes
+                written[fills.rows, j] = np.array(own.labels.names, float)[fills.values.astype(int)]
+            elif own.numbers and column.labels and column.labels.match == "number":
+                written[fills.rows, j] = np.abs(
+                    fills.values[:, None] - np.array(column.labels.names, float)
+                ).argmin(axis=1)
+            elif own.numbers and column.numbers:
                 written[fills.rows, j] = fills.values
                 lower[fills.rows, j], upper[fills.rows, j] = fills.bounds or (np.nan, np.nan)
         return arrays, predictions.values(filled.rows) if predictions else None

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from impute_cli.columns.column import Column
+from impute_cli.columns.decoding import difference
+from impute_cli.columns.kinds.angle import Angle
+from impute_cli.columns.kinds.levels import Levels
 from impute_cli.evaluation.fills import Fills
 
 Figures = dict[str, float]
@@ -52,13 +55,26 @@ def score(trial: Trial, fills: Fills, target: Column | None) -> Scores:
         np.fmax.reduce(truth, initial=-np.inf) - np.fmin.reduce(truth, initial=np.inf),
     )
     varies = is_number & (spread > 0)
-    errors = written - truth
+    errors = np.column_stack(
+        [difference(written[:, j], truth[:, j], c) for j, c in enumerate(trial.columns)]
+    )
+    is_positive = (
+        is_number & ~(truth <= 0).any(axis=0) & [not c.kind_of(Angle) for c in trial.columns]
+    )
+    relative = np.abs(errors) / np.where(is_positive, truth, np.nan)
+    has_levels = [bool(column.kind_of(Levels)) for column in trial.columns]
+    off_level = np.where(has_levels, ~np.isclose(written, truth, 1e-6, 0), np.nan)
     scaled = errors / np.where(varies, spread, np.nan)
     ranged = np.abs(errors) / np.where(varies, span, np.nan)
     wrong = np.where(is_number, np.nan, written != truth)
     has_bounds = ~np.isnan(fills.lower) & varies
-    covered = np.where(has_bounds, (fills.lower <= truth) & (truth <= fills.upper), np.nan)
-    widths = fills.upper - fills.lower
+    # An angle's interval may run through north, and then ends below its start.
+    turns = [angle.turn if (angle := c.kind_of(Angle)) else 0 for c in trial.columns]
+    widths, into = (
+        own + (own < 0) * np.array(turns)
+        for own in (fills.upper - fills.lower, truth - fills.lower)
+    )
+    covered = np.where(has_bounds, (into >= 0) & (into <= widths), np.nan)
     raw = np.nan_to_num((fills.raw - truth) / np.where(varies, spread, np.nan)) ** 2
     n_cells = (is_known & varies).sum() or np.nan
     completed = np.where(hidden, written, truth)
@@ -74,6 +90,8 @@ def score(trial: Trial, fills: Fills, target: Column | None) -> Scores:
     scored = hidden.any(axis=0)
     overall = figures(hidden) | {
         "mae": _mean(ranged[hidden]),
+        "median_relative_error": _median(relative[hidden]),
+        "wrong_levels": _mean(off_level[hidden]),
         "mse": raw.sum() / n_cells,
         "mse_missing": raw[hidden].sum() / n_cells,
         "mse_observed": raw[~hidden].sum() / n_cells,
@@ -92,6 +110,8 @@ def score(trial: Trial, fills: Fills, target: Column | None) -> Scores:
             "rmse": _mean(errors[rows, j] ** 2) ** 0.5 if is_number[j] else np.nan,
             "mae": _mean(np.abs(errors[rows, j])) if is_number[j] else np.nan,
             "error_rate": _mean(wrong[rows, j]),
+            "median_relative_error": _median(relative[rows, j]),
+            "wrong_levels": _mean(off_level[rows, j]),
             "spread": kept[j],
             "coverage": _mean(covered[rows, j]),
             "width": _mean(widths[rows, j]),
@@ -113,6 +133,11 @@ def score(trial: Trial, fills: Fills, target: Column | None) -> Scores:
 def _mean(values: np.ndarray) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if known.size else np.nan
+
+
+def _median(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if known.size else np.nan
 
 
 def _centered(values: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def flattery(bundle: Bundle, prepared: Prepared) -> Iterator[str]:
             return len(known) == column.n_readings
         return abs(known.mean() - numbers.center) < 1e-9 * numbers.scale
 
-    inputs = [c for c in manifest.schema.inputs if c.numbers] or manifest.schema.inputs
+    inputs = [c for c in manifest.schema.modelled if c.numbers] or manifest.schema.modelled
     is_alike = sample.n_rows == manifest.n_rows and sum(map(is_as_at_the_fit, inputs)) * 2 > len(
         inputs
     )

@@ -20,21 +20,29 @@ _TEST_SHARE = 0.3
 def _truth_of(reading: Reading, column: Column) -> np.ndarray:
     """A label that the fit never saw is -1: no fill can get it right."""
     is_new_label = np.isnan(reading.values) & ~reading.is_hole & bool(column.labels)
+    is_new_label &= bool(reading.odd)  # and not a code that is kept
     return np.where(is_new_label, -1, reading.values)
 
 
+def by_column(prepared: Prepared, by_input: np.ndarray) -> np.ndarray:
+    codec = prepared.codec
+    return by_input[
+        :, [codec.inputs_of[codec.positions[c.name]][0] for c in prepared.schema.modelled]
+    ]
+
+
 def known_values(prepared: Prepared) -> np.ndarray:
-    """(rows, inputs) in the columns' units, with NaN for holes, strays and wild readings."""
+    """(rows, modelled columns) in the columns' units, with NaN for holes, strays and wild readings."""
     values = np.column_stack(
-        [_truth_of(prepared.reading(c.name), c) for c in prepared.schema.inputs]
+        [_truth_of(prepared.reading(c.name), c) for c in prepared.schema.modelled]
     )
-    return np.where(prepared.matrix.is_wild, np.nan, values)
+    return np.where(by_column(prepared, prepared.matrix.is_wild), np.nan, values)
 
 
 def hiding_trial(
     prepared: Prepared, pattern: str, rate: float, rng: np.random.Generator, tests_all_labels: bool
 ) -> Trial:
-    columns, truth = prepared.schema.inputs, known_values(prepared)
+    columns, truth = prepared.schema.modelled, known_values(prepared)
     is_open = np.array([column.is_filled for column in columns])
     hidden = choose_hidden(pattern, prepared.in_order(truth), is_open, rate, rng)
     trial = Trial(columns, truth, prepared.in_file_order(hidden))
@@ -56,7 +64,7 @@ def hiding_trial(
 
 def truth_trial(prepared: Prepared, complete: Sample) -> Trial:
     """The file's real holes, against a copy that has their values."""
-    columns, source = prepared.schema.inputs, complete.name
+    columns, source = prepared.schema.modelled, complete.name
     positions = locate(prepared.schema.input_names, complete.names)
     if missing := [column.name for column in columns if column.name not in positions]:
         raise ImputeError(f"--truth: {source} lacks {listing(missing)}.")
@@ -75,7 +83,11 @@ def truth_trial(prepared: Prepared, complete: Sample) -> Trial:
         raise ImputeError(
             f"--truth: {source} disagrees with the observed cells. Are its rows in the same order?"
         )
-    hidden = prepared.matrix.is_hole & ~np.isnan(truth) & [column.is_filled for column in columns]
+    hidden = (
+        by_column(prepared, prepared.matrix.is_hole)
+        & ~np.isnan(truth)
+        & [column.is_filled for column in columns]
+    )
     if not hidden.any():
         raise ImputeError(f"--truth: {source} has a value for none of the holes.")
     trial = Trial(columns, np.where(hidden, truth, known), hidden)

@@ -27,6 +27,11 @@ _MODEL_FIGURES = (
     ("width", "width", ".2f", False),
     ("seconds", "sec.", ".1f", False),
 )
+_FAULTS = {
+    "median_relative_error": "median relative error",
+    "wrong_levels": "wrong levels",
+    "broken_rows": "rows that break a rule",
+}
 
 
 class Grid(NamedTuple):
@@ -66,6 +71,17 @@ def model_grid(figures: Mapping[str, Any]) -> Grid:
         for result in results
     ]
     return Grid(["model", *(entry[1] for entry in shown)], rows)
+
+
+def plausibility_grid(figures: Mapping[str, Any]) -> Grid:
+    """The faults that an RMSE hides. It has no rows if none of them could occur."""
+    results = _succeeded(figures)
+    rows = [
+        [heading, *("" if result[name] is None else f"{result[name]:.1%}" for result in results)]
+        for name, heading in _FAULTS.items()
+        if any(result[name] is not None for result in results)
+    ]
+    return Grid(["could it be true?", *(result["label"] for result in results)], rows)
 
 
 def column_grid(figures: Mapping[str, Any]) -> Grid:

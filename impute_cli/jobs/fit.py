@@ -17,7 +17,9 @@ def fit(
 ) -> tuple[Outcome, Bundle]:
     prepared = read_for_training(sources, options, progress)
     bundle, sample = train(prepared, options, progress), prepared.sample
-    tallies = Tallies(prepared.codec, prepared.rows.unfilled())
+    tallies = Tallies(
+        prepared.codec, prepared.rulebook().rules, prepared.rows.unfilled(), prepared.known()
+    )
     outcome = summarize(bundle.manifest, prepared.codec, tallies, stated_markers(sample, options))
     outcome.input = ", ".join(table.name for table in sample.tables[:3]) + ", ..." * (
         len(sample.tables) > 3

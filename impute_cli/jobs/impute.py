@@ -22,8 +22,11 @@ def impute(
     context: Sequence[Source] = (),
     progress: Progress = no_progress,
 ) -> tuple[Outcome, Bundle]:
+    is_just_fitted = not bundle
     with with_bundle(source, bundle, options, progress) as (source, bundle, notes):
-        outcome = rewrite(source, output, bundle, options, FillPatcher, context, progress)
+        outcome = rewrite(
+            source, output, bundle, options, FillPatcher, context, progress, is_just_fitted
+        )
     outcome.notes += notes
     if not bundle.manifest.schema.inputs and outcome.rows and not outcome.filled:
         outcome.warnings.append(
@@ -49,6 +52,9 @@ def with_bundle(
         prepared = read_for_training([source], options, progress)
         is_whole = len(prepared.sample.rows) == prepared.sample.n_rows
         is_needed = (
-            prepared.rows.to_fill.any() or not is_whole or options.insert_rows or options.target
+            not is_whole
+            or options.insert_rows
+            or options.target
+            or prepared.has_holes_for_a_model()
         )
         yield source, train(prepared, options, progress, bool(is_needed)), prepared.notes

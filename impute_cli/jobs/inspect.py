@@ -9,8 +9,10 @@ import numpy as np
 from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
 from impute_cli.engine.hole_map import HoleMap
-from impute_cli.engine.outcome import describe_series, summarize
+from impute_cli.engine.outcome import describe_series, rule_outcome, summarize
 from impute_cli.engine.prepare import prepare
+from impute_cli.engine.rules_in_force import rules_in_force
+from impute_cli.engine.tally import RuleTally
 from impute_cli.engine.train import train
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.options import Options
@@ -26,9 +28,10 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
     columns = [
         {
             "name": column.name,
-            "role": column.kind,
+            "role": column.role_name,
             "reason": column.reason,
             "filled": column.is_filled,
+            "kinds": [kind.describe() for kind in column.kinds],
             "markers": [
                 *column.holes.spellings,
                 *column.holes.bare_spellings,
@@ -50,6 +53,9 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
         "rows_sampled": manifest.n_rows_sampled,
         "series": describe_series(manifest),
         "columns": columns,
+        "rules": msgspec.to_builtins(
+            [rule_outcome(rule, manifest.schema, RuleTally()) for rule in manifest.rules]
+        ),
     }
 
 
@@ -65,9 +71,16 @@ def inspect_table(
         n_bins = min(_N_BINS, max(n_rows, 1))
         with source.open(options) as table:
             codec = Codec(manifest.schema, table, options, manifest.wild)
+            rulebook, _ = rules_in_force(manifest, codec, source, options, is_just_fitted=True)
 
             def mapped(item: tuple[Batch, int]) -> HoleMap:
-                return HoleMap(codec, codec.encode(*item), n_rows, n_bins)
+                return HoleMap(
+                    codec,
+                    rulebook.rules,
+                    rulebook.apply(codec, codec.encode(*item)),
+                    n_rows,
+                    n_bins,
+                )
 
             holes = mapped((table.head.split(0)[0], 0))
             for more in ordered_map(mapped, numbered(table.batches()), n_threads(options)):
@@ -80,9 +93,10 @@ def inspect_table(
     columns = [
         {
             "name": column.name,
-            "role": column.kind,
+            "role": column.role_name,
             "reason": column.reason,
             "filled": column.is_filled,
+            "kinds": outcome.columns[position].kinds,
             "holes": outcome.columns[position].holes,
             "markers": outcome.columns[position].markers,
             "longest_gap": int(holes.longest[position]),
@@ -101,6 +115,7 @@ def inspect_table(
         "dialect": dialect,
         "series": outcome.series,
         "columns": columns,
+        "rules": msgspec.to_builtins(outcome.rules),
         "patterns": patterns,
         "notes": prepared.sample.notes + outcome.notes + prepared.notes,
         "warnings": outcome.warnings,

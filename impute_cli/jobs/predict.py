@@ -21,11 +21,17 @@ def predict(
 ) -> Outcome:
     if not (bundle or options.target):
         raise UsageError("predict needs a bundle (-b), or the label column to learn (--target).")
+    is_just_fitted = not bundle
     with with_bundle(source, bundle, options, progress) as (source, bundle, notes):
-        outcome = rewrite(source, output, bundle, options, Predictions, (), progress)
+        outcome = rewrite(
+            source, output, bundle, options, Predictions, (), progress, is_just_fitted
+        )
     target = bundle.manifest.schema.target
     assert target
     outcome.notes += notes
     outcome.predicted, outcome.left = f"{target.name}_predicted", 0
-    outcome.target_role, outcome.held_out = target.kind, bundle.manifest.errors.get(target.name)
+    outcome.target_role, outcome.held_out = (
+        target.role_name,
+        bundle.manifest.errors.get(target.name),
+    )
     return outcome

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from impute_cli.columns.clock import NO_TIME, Clock
 from impute_cli.columns.column import Column, Schema
 from impute_cli.columns.names import choose
 from impute_cli.columns.sample import Sample
 from impute_cli.errors import ImputeError, listing
 from impute_cli.layout import keys
 from impute_cli.layout.autocorrelation import Channels, roughness, share_smooth, zigzags
-from impute_cli.layout.clock import NO_TIME, Clock
 from impute_cli.layout.frequency import find_frequency
 from impute_cli.layout.placing import place_sample, read_times
 from impute_cli.layout.segments import MOST_REPEATED, Stamps, share_repeated

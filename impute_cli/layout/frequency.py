@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from impute_cli.layout.clock import Clock
+from impute_cli.columns.clock import Clock
 from impute_cli.layout.timeline import Frequency, Timeline, longest_run
 from impute_cli.tables.date_words import DAY, SECOND
 

@@ -62,7 +62,11 @@ class GapLimit:
         yield from self._release(may_split=False)
 
     def longest_filled(self) -> list[Gap]:
-        gaps = [Gap(self._inputs[j].name, *found) for j, found in sorted(self._longest.items())]
+        longest = {
+            self._inputs[j].source or self._inputs[j].name: own
+            for j, own in sorted(self._longest.items())
+        }
+        gaps = [Gap(name, *found) for name, found in longest.items()]
         return sorted(gaps, key=lambda gap: -gap.rows)
 
     def _release(self, may_split: bool) -> Iterator[Placed]:

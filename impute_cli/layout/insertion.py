@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from impute_cli.columns.clock import NO_TIME
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role
 from impute_cli.errors import ImputeError, UsageError, count
-from impute_cli.layout.clock import NO_TIME
 from impute_cli.layout.segments import Stamps
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.tables.base import Batch

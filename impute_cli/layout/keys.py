@@ -7,12 +7,12 @@ from itertools import takewhile
 import numpy as np
 import polars as pl
 
+from impute_cli.columns.cells import as_text
+from impute_cli.columns.clock import ROW_ORDER, Clock, find_clock
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.names import choose, locate, words_of
-from impute_cli.columns.profile import as_text
 from impute_cli.columns.sample import Sample
 from impute_cli.errors import ImputeError, UsageError, listing
-from impute_cli.layout.clock import ROW_ORDER, Clock, find_clock
 from impute_cli.options import Options
 from impute_cli.tables.base import Table
 from impute_cli.tables.date_words import DATE_OR_TIME, TIME_OF_DAY, TIME_WORDS
@@ -95,7 +95,7 @@ def station_columns(sample: Sample, columns: Sequence[Column]) -> list[str]:
         if column.role not in _KEY_ROLES or _PERIOD_WORDS.intersection(words_of(column.name)):
             continue
         text, is_named = sample.profile(column.name).text, is_station_name(column.name)
-        most = min(len(text) / 8, 50 if column.kind == "number" else np.inf)
+        most = min(len(text) / 8, 50 if column.role_name == "number" else np.inf)
         if (
             text.null_count() <= (0.2 if is_named else 0.01) * len(text)
             and 1 < text.n_unique() <= most

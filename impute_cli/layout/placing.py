@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.clock import ROW_ORDER, Clock
+from impute_cli.columns.number_text import NumberStyle
 from impute_cli.columns.sample import Sample
-from impute_cli.layout.clock import ROW_ORDER, Clock
 from impute_cli.layout.frequency import usual_step
 from impute_cli.layout.segments import MOST_REPEATED, Stamps, place_all, share_repeated
 from impute_cli.layout.timeline import Timeline

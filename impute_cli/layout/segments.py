@@ -7,9 +7,9 @@ from enum import Enum, auto
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import NumberStyle
-from impute_cli.columns.profile import as_text
-from impute_cli.layout.clock import NO_TIME, Clock
+from impute_cli.columns.cells import as_text
+from impute_cli.columns.clock import NO_TIME, Clock
+from impute_cli.columns.number_text import NumberStyle
 from impute_cli.layout.timeline import Timeline
 from impute_cli.tables.date_words import DAY, HOUR, SECOND
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from impute_cli.columns.clock import Clock
 from impute_cli.columns.rows import Rows
-from impute_cli.layout.clock import Clock
 from impute_cli.layout.timeline import Frequency, Timeline
 
 

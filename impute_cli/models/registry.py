@@ -13,6 +13,7 @@ class Entry(NamedTuple):
     table: str | None  # module:class under impute_cli.models; None if it needs time
     summary: str
     series: str | None = None  # its form for a series, if it has one
+    is_plain: bool = False  # a baseline: it takes no kinds, and no rules that fill
 
 
 MODELS = {
@@ -28,13 +29,15 @@ MODELS = {
     "forest": Entry("forest:Forest", "A random forest for each column, with MIA splits"),
     "gaussian": Entry("gaussian:Gaussian", "Joint Gaussian fitted by EM"),
     "softimpute": Entry("softimpute:SoftImpute", "Iterative soft-thresholded SVD"),
-    "mean": Entry("mean:Mean", "Each column's mean or mode"),
-    "interpolate": Entry(None, "A straight line across each outage", "in_time:Interpolate"),
-    "previous": Entry(None, "The last reading before each outage", "in_time:Previous"),
-    "paper-ae": Entry("paper:PaperAe", "The mDAE paper's network: clean input, plain loss"),
-    "paper-dae": Entry("paper:PaperDae", "The same with corrupted input"),
-    "paper-mae": Entry("paper:PaperMae", "The same with the masked loss"),
-    "paper-mdae": Entry("paper:PaperMdae", "The same with both"),
+    "mean": Entry("mean:Mean", "Each column's mean or mode", is_plain=True),
+    "interpolate": Entry(None, "A straight line across each outage", "in_time:Interpolate", True),
+    "previous": Entry(None, "The last reading before each outage", "in_time:Previous", True),
+    "paper-ae": Entry(
+        "paper:PaperAe", "The mDAE paper's network: clean input, plain loss", is_plain=True
+    ),
+    "paper-dae": Entry("paper:PaperDae", "The same with corrupted input", is_plain=True),
+    "paper-mae": Entry("paper:PaperMae", "The same with the masked loss", is_plain=True),
+    "paper-mdae": Entry("paper:PaperMdae", "The same with both", is_plain=True),
 }
 DEFAULT_MODEL = "mdae"
 DEFAULT_PREDICTOR = "forest"

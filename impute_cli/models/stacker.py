@@ -26,17 +26,19 @@ class HeldOut:
     weights: np.ndarray  # like X: how many of its column's cells each stands for, 1 on average
 
     @classmethod
-    def of(cls, model: Model[Any], task: Task, weights: np.ndarray) -> "HeldOut":
+    def of(
+        cls, model: Model[Any], task: Task, weights: np.ndarray, groups: np.ndarray | None = None
+    ) -> "HeldOut":
         """Held-out cells would be more holes to each other than the table has, so columns take turns.
 
         A table with hardly a hole needs them as examples, and rows that are wholly down stay so.
+        Columns with one number in `groups` take their turn together.
         """
         is_held_out, whole = weights > 0, task.whole().values
         n_turns = _N_TURNS if 2 * np.isnan(whole).sum() > is_held_out.sum() else 1
         is_down = np.isnan(task.values).all(axis=1, keepdims=True) & bool(task.timeline)
-        turns = [
-            is_held_out & (np.arange(whole.shape[1]) % n_turns == turn) for turn in range(n_turns)
-        ]
+        groups = np.arange(whole.shape[1]) if groups is None else groups
+        turns = [is_held_out & (groups % n_turns == turn) for turn in range(n_turns)]
         rows = [np.flatnonzero(cells.any(axis=1)) for cells in turns]
         inputs = [
             model.inputs(np.where(cells | is_down, np.nan, whole), task.timeline, own)

@@ -153,14 +153,14 @@ def _cards(
     position_of = {column.name: j for j, column in enumerate(trial.columns) if column.is_filled}
     for column in [c for c in prepared.schema.columns if c.name in position_of][:_MOST_COLUMNS]:
         j = position_of[column.name]
-        truth, is_hole = trial.truth[:, j], prepared.matrix.is_hole[:, j]
+        truth, is_hole = trial.truth[:, j], prepared.reading(column.name).is_hole
         is_hidden = trial.is_hidden[:, j] & ~np.isnan(tested.written[:, j])
         observed = truth[~np.isnan(truth) & ~is_hole]
         filled = real_fills.written[is_hole, j] if is_hole.any() else tested.written[is_hidden, j]
         filled = filled[~np.isnan(filled)]
         card: dict[str, Any] = {
             "name": column.name,
-            "kind": column.kind,
+            "kind": column.role_name,
             "holes": int(is_hole.sum()),
         }
         if column.name in results[shown]["columns"] and BASELINE in results:
@@ -199,7 +199,7 @@ def _stretch(evaluation: Evaluation, fills: Fills, j: int) -> str:
 
     trial, in_order = evaluation.trial, evaluation.prepared.in_order
     truth, is_hidden = in_order(trial.truth[:, j]), in_order(trial.is_hidden[:, j])
-    is_filled = is_hidden | in_order(evaluation.prepared.matrix.is_hole[:, j])
+    is_filled = is_hidden | in_order(evaluation.prepared.reading(trial.columns[j].name).is_hole)
     length = min(_STRETCH, len(truth))
     shares = [
         np.convolve(mask, np.ones(length) / length, "valid") for mask in (is_filled, is_hidden)

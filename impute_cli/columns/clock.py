@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from impute_cli.columns.column import NumberStyle
+from impute_cli.columns.cells import as_numbers, as_text
 from impute_cli.columns.names import words_of
-from impute_cli.columns.profile import as_numbers, as_text
-from impute_cli.layout.time_text import (
+from impute_cli.columns.number_text import NumberStyle
+from impute_cli.columns.time_text import (
     END_OF_DAY,
     OFFSET,
     formats_like,

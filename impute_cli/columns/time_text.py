@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.profile import as_text
+from impute_cli.columns.cells import as_text
 from impute_cli.errors import ImputeError, quote
 from impute_cli.tables.date_words import DAY, MINUTE
 

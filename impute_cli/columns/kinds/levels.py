@@ -1,0 +1,66 @@
+"""Where an unseen value would be a surprise, only values that occur."""
+
+from typing import Self
+
+import numpy as np
+
+from impute_cli.columns.kinds.contract import Evidence, Kind, Use, lie_beyond
+from impute_cli.errors import count
+
+MOST_LEVELS = 30
+_LEAST_REPEATS = 4  # of a level, on average
+_MOST_SURPRISE = 0.02
+_LEAST_EFFECT = 0.15  # of another column's variance
+_MOST_IN_ORDER = (0.8, 0.3)  # of that effect: among a few uneven numbers, and among any others
+_MOST_CODES = 12
+
+
+class Levels(Kind, frozen=True, tag="levels"):
+    values: tuple[float, ...]
+    n_readings: int
+
+    @classmethod
+    def find(cls, evidence: Evidence, is_stated: bool) -> Self | None:
+        values, counts = evidence.distinct
+        # The share of cells whose value comes once is the chance that the next one is new.
+        is_closed = (
+            counts == 1
+        ).sum() <= _MOST_SURPRISE * counts.sum() and counts.mean() >= _LEAST_REPEATS
+        if is_stated or (is_closed and 1 < len(values) <= MOST_LEVELS):
+            return cls(tuple(values.tolist()), int(counts.sum()))
+        return None
+
+    def describe(self) -> str:
+        return f"holds only {count(len(self.values), 'value')} in {self.n_readings:,} readings"
+
+    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+        levels = np.array(self.values)
+        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+        return np.where(lie_beyond(values, levels[0], levels[-1], has_moved), values, nearest)
+
+
+def are_unordered(evidence: Evidence) -> bool:
+    """Whether whole numbers are codes: the other columns follow them, but not in their order."""
+    values, counts = evidence.distinct
+    is_even = len(np.unique(np.diff(values))) == 1
+    if (
+        (values % 1).any()
+        or len(values) < 3 + is_even
+        or evidence.is_series
+        or not Levels.find(evidence, False)
+    ):
+        return False
+    rows = evidence.scored_rows
+    level, others = np.searchsorted(values, evidence.values[rows]), evidence.others[rows]
+    others = others - others.mean(axis=0)
+    members = np.eye(len(values))[level]
+    between = ((members.T @ others) ** 2 / members.sum(axis=0).clip(1)[:, None]).sum(axis=0)
+    ranks = (counts.cumsum() - counts / 2)[level]
+    in_order = ((ranks - ranks.mean()) @ others) ** 2 / (ranks.var() * len(rows) + 1e-9)
+    is_clear = between > (_LEAST_EFFECT + 3 * len(values) / len(rows)) * (others**2).sum(axis=0)
+    return bool(
+        is_clear.any()
+        and (in_order < _MOST_IN_ORDER[is_even or len(values) > _MOST_CODES] * between)[
+            is_clear
+        ].all()
+    )

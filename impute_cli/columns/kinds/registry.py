@@ -1,0 +1,30 @@
+"""The kinds by name, and which of them a column of numbers has."""
+
+from impute_cli.columns.kinds.angle import Angle
+from impute_cli.columns.kinds.bounds import Bounds
+from impute_cli.columns.kinds.calendar import Calendar
+from impute_cli.columns.kinds.contract import Evidence, Kind
+from impute_cli.columns.kinds.levels import Levels
+from impute_cli.columns.kinds.pile import Pile
+from impute_cli.columns.kinds.positive import Positive
+from impute_cli.columns.kinds.skewed import Skewed
+
+AnyKind = Angle | Pile | Levels | Skewed | Positive | Calendar | Bounds
+# In the order in which they settle a value, each with the earlier ones that rule it out.
+KINDS: dict[str, tuple[type[Kind], tuple[str, ...]]] = {
+    "angle": (Angle, ()),
+    "pile": (Pile, ("angle",)),
+    "levels": (Levels, ()),
+    "skewed": (Skewed, ("angle", "pile", "levels")),
+    "positive": (Positive, ("angle", "levels")),
+}
+PLAIN, LABELS = "number", "labels"  # what `--kind` may also say
+
+
+def find_kinds(evidence: Evidence, stated: str | None) -> tuple[AnyKind, ...]:
+    found: dict[str, Kind] = {}
+    for name, (kind, rivals) in KINDS.items():
+        is_tried = name == stated if stated else not found.keys() & set(rivals)
+        if is_tried and (own := kind.find(evidence, bool(stated))):
+            found[name] = own
+    return tuple(found.values())  # type: ignore[arg-type]

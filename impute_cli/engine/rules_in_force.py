@@ -1,0 +1,66 @@
+"""The rules for one table: the bundle's and the user's, less those that the table breaks."""
+
+from collections.abc import Iterable, Sequence
+
+from impute_cli.bundle import Manifest
+from impute_cli.columns.codec import Codec
+from impute_cli.errors import ImputeError, listing
+from impute_cli.options import Options
+from impute_cli.rules.contract import Rule, are_few
+from impute_cli.rules.registry import overruled
+from impute_cli.rules.rulebook import Rulebook, known_of
+from impute_cli.rules.stated import stated_rules
+from impute_cli.tables.base import Batch, numbered
+from impute_cli.tables.source import Source
+from impute_cli.threads import n_threads, ordered_map
+
+
+def needs_two_passes(manifest: Manifest, options: Options) -> bool:
+    return not options.no_rules and any(rule.reads_the_file for rule in manifest.rules)
+
+
+def rules_in_force(
+    manifest: Manifest, codec: Codec, source: Source, options: Options, is_just_fitted: bool
+) -> tuple[Rulebook, list[str]]:
+    """And a warning for each rule that is set aside. A file is read through; a pipe is judged by its first rows."""
+    table, stated = codec.table, []
+    if options.derive or options.fill_where:
+        stated = list(stated_rules(options, known_of(codec, codec.encode(table.head))))
+    rules, warnings = [], []
+    columns = {column.name: column for column in manifest.schema.columns}
+    for rule in overruled(manifest.rules, stated, options.no_rules):
+        if not (absent := [name for name in rule.names if name not in codec.positions]):
+            rules.append(rule)
+            continue
+        lack = f"{table.name} lacks {listing(absent)}, which the rule that {rule.describe(columns)} needs"
+        if rule.is_stated:
+            raise ImputeError(f"{lack}.")
+        warnings.append(f"{lack}. It was not applied.")
+
+    tested = [r for r in rules if r.reads_the_file or not (r.is_stated or is_just_fitted)]
+    studied: Iterable[Sequence[object]] = ()
+    if tested and source.is_replayable:
+        with source.open(options, manifest.schema.input_names) as again:
+            studied = _studied(tested, codec, again.batches(), n_threads(options))
+    elif tested:
+        studied = _studied(tested, codec, [table.head], 1)
+    for rule, parts in zip(tested, zip(*studied, strict=True), strict=False):
+        informed, n_rows, n_broken = rule.informed(parts)
+        holds = is_just_fitted or are_few(n_broken, n_rows)
+        rules[rules.index(rule) : rules.index(rule) + 1] = [informed] * holds
+        if not holds:
+            warnings.append(
+                f"At the fit, {rule.describe(columns)}. Here {n_broken:,} of {n_rows:,} rows break"
+                " that rule, so it was not applied."
+            )
+    return Rulebook(rules, manifest.undeduced), warnings
+
+
+def _studied(
+    rules: Sequence[Rule], codec: Codec, batches: Iterable[Batch], threads: int
+) -> list[list[object]]:
+    def study(item: tuple[Batch, int]) -> list[object]:
+        known = known_of(codec, codec.encode(*item))
+        return [rule.study(known) for rule in rules]
+
+    return list(ordered_map(study, numbered(batches), threads))

@@ -1,0 +1,1 @@
+"""What the other cells settle. A file a rule."""
