@@ -10,6 +10,7 @@ from impute_cli.evaluation.wording import (
     gap_grid,
     headline,
     model_grid,
+    plausibility_grid,
     verdicts,
 )
 
@@ -30,6 +31,7 @@ def show(figures: dict[str, Any], is_quiet: bool) -> None:
             model_grid(figures),
             Grid(columns.headings, columns.rows[:_MOST_COLUMNS]),
             gap_grid(figures),
+            plausibility_grid(figures),
         ):
             if grid.rows:
                 out.print()

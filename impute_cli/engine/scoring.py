@@ -20,7 +20,7 @@ from impute_cli.rules.carried_down import CarriedDown
 from impute_cli.rules.contract import Known
 from impute_cli.rules.rulebook import Rulebook
 
-_N_DRAWS = 8
+_N_DRAWS = 16
 
 
 class Scores(NamedTuple):
@@ -39,12 +39,15 @@ def score_held_out(
 
     @cache
     def draws() -> np.ndarray:
+        """By the model as it is saved: beside a pile, the least shift moves many draws."""
         quantiles, rng = calibration.quantiles(held_out.inputs), split.task.run.rng("tuning")
         errors = [
             calibration.errors_at(quantiles, rng.standard_normal(quantiles.shape[:2]))
             for _ in range(_N_DRAWS)
         ]
-        return fills[:, : quantiles.shape[1]] + np.array(errors)
+        return calibration.stack.best_guess(held_out.inputs)[:, : quantiles.shape[1]] + np.array(
+            errors
+        )
 
     errors: dict[str, HeldOutError] = {}
     tuned, undeduced = {}, []

@@ -121,14 +121,14 @@ def require_something_to_learn(prepared: Prepared, needs_a_model: bool) -> None:
 def _fit_and_score(
     model: Model[Any], split: Split, prepared: Prepared, settings: PredictorSettings | None
 ) -> tuple[Weights, Scores]:
-    """Errors are measured before the held-out cells and labels are given back to training."""
+    """Errors are those of fills made before the held-out cells and labels go back to training."""
     (task, cell_weights, labels, _), schema = split, prepared.schema
     model.fit(task)
     task.run.progress("Scoring", 0)
     held_out = HeldOut.of(model, task, cell_weights, first_inputs(schema.inputs))
     stack, fills = fit_stack(model, held_out)
     calibration, whole = calibrate(stack, held_out, fills, task), task.whole()
-    scores = score_held_out(prepared, split, held_out, fills, calibration)
+    label_error = {}
 
     predictor = settings and Predictor(calibration, settings, task.n_classes)
     if predictor and schema.target and task.target is not None and labels is not None:
@@ -143,10 +143,8 @@ def _fit_and_score(
                 target,
                 Moved.of(target, np.zeros(len(rows), bool)),
             )
-        scores.errors.update(
-            held_out_error(
-                target, truth[~np.isnan(task.target)], truth[rows], predicted, np.ones(len(rows))
-            )
+        label_error = held_out_error(
+            target, truth[~np.isnan(task.target)], truth[rows], predicted, np.ones(len(rows))
         )
         whole = replace(whole, target=labels)
 
@@ -155,6 +153,8 @@ def _fit_and_score(
     )
     if is_worth_it or (predictor and model.learns_the_label):
         model.refit(whole)
+    scores = score_held_out(prepared, split, held_out, fills, calibration)
+    scores.errors.update(label_error)
     parts = {"model": model.weights, "stack": stack.weights, "calibration": calibration.weights}
     if predictor:
         predictor.fit(whole)

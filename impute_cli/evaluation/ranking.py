@@ -18,6 +18,7 @@ FIGURES = (
         "spread",
         "correlation_error",
     ),
+    *("median_relative_error", "wrong_levels", "broken_rows"),
     *("coverage", "width", "r2", "target_mae", "accuracy", "log_loss", "seconds", "left"),
 )
 _LEAST_GAIN = 0.02  # over the mean, for a column's fills to be worth having

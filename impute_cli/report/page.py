@@ -18,7 +18,14 @@ from impute_cli.errors import ImputeError, UsageError, count
 from impute_cli.evaluation.fills import Fills, fills_of
 from impute_cli.evaluation.plan import BASELINE, BUNDLE, DEFAULT_LEVEL, Plan
 from impute_cli.evaluation.ranking import error_of
-from impute_cli.evaluation.wording import column_error, gap_grid, headline, model_grid, verdicts
+from impute_cli.evaluation.wording import (
+    column_error,
+    gap_grid,
+    headline,
+    model_grid,
+    plausibility_grid,
+    verdicts,
+)
 from impute_cli.jobs.evaluate import Evaluation, evaluate
 from impute_cli.models.contract import Progress
 from impute_cli.options import Options
@@ -100,7 +107,7 @@ def _render(
         "shown": shown,
         "models": model_grid(figures),
         "bars": [result["relative_error"] / worst for result in results.values()],
-        "gaps": gap_grid(figures),
+        "grids": [gap_grid(figures), plausibility_grid(figures)],
         "map": [
             (
                 c.name,

@@ -23,6 +23,7 @@ from impute_cli.rules.contract import (
 
 _MOST_COLUMNS, _MOST_PAIRED, _MOST_ROWS, _MOST_COMPARED = 100, 12, 20_000, 1_500
 _ROWS_OF_A_GROUP = 12  # with fewer to a key, a table of keys would be one of people
+MOST_GROUPS = 40  # of a key; one with more values names subjects
 _MOST_STORED = 300
 
 
@@ -101,7 +102,8 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         """None unless the keys settle the target."""
         rule, known = cls(keys, (target,)), search.known
         _, n_rows, n_broken = rule.informed([rule.study(known)])
-        n_apart = n_rows
+        is_keyed = ~np.isnan(sum(map(known.key, keys)))
+        n_apart, chance = n_rows, max(chance, _commonest_share(known.values[target][is_keyed]))
         if search.clock:  # in a series, rows that merely repeat the one before are no news
             cells = np.column_stack([*map(known.key, keys), known.values[target]])
             cells = cells[~np.isnan(cells).any(axis=1)]
@@ -118,6 +120,9 @@ class Lookup(Rule, frozen=True, tag="lookup"):
     def _completed(self, search: Search) -> Self | None:
         rule, n_rows, n_broken = self.informed([self.study(search.known)])
         is_of_groups = len(rule.table) <= min(_MOST_STORED, len(search.known) / _ROWS_OF_A_GROUP)
+        is_of_groups &= all(
+            len(np.unique(own)) <= MOST_GROUPS for own in rule.table.T[: len(self.keys)]
+        )
         if is_of_groups and all(search.known.columns[name].role in FILLABLE for name in self.keys):
             table = [
                 [None if np.isnan(cell) else cell for cell in row] for row in rule.table.tolist()

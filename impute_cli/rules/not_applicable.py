@@ -17,7 +17,7 @@ from impute_cli.errors import ImputeError, listing
 from impute_cli.layout.keys import is_clock_name, is_station_name
 from impute_cli.layout.timeline import run_lengths
 from impute_cli.rules.contract import FILLABLE, Known, Rule, Search, is_beyond_chance
-from impute_cli.rules.lookup import Lookup
+from impute_cli.rules.lookup import MOST_GROUPS, Lookup
 from impute_cli.tables.date_words import HOUR
 
 _STRAYS = 0.01
@@ -103,12 +103,18 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
                     / (n_rows + len(others))
                     * (0.4 if others.mean() < 0.02 else 1)
                 )
+                if rule.test in ("below", "above"):  # holes may merely thicken toward one end
+                    distances = np.abs(known.values[rule.by][is_open & ~is_met] - rule.values[0])
+                    chance = max(chance, others[np.argsort(distances)[: 4 * n_rows]].mean())
                 is_exact = (
                     rule.test in ("among", "given")
                     and len(rule.values) < 2
                     and np.array_equal(is_met, is_hole)
                 )
-                if is_beyond_chance(time.n_apart(own), 0, chance, n_tried[is_exact] / _LENIENCE):
+                n_apart = time.n_apart(own)
+                if n_apart >= _FEWEST_ROWS and is_beyond_chance(
+                    n_apart, 0, chance, n_tried[is_exact] / _LENIENCE
+                ):
                     yield replace(
                         rule, n_rows=int(is_met.sum()), n_broken=int((is_met & ~is_hole).sum())
                     )
@@ -180,6 +186,10 @@ class _Time(NamedTuple):
     def may_decide(self, known: Known, name: str) -> bool:
         if is_station_name(name) or is_clock_name(name):
             return False
+        if self.subjects is not None and np.array_equal(
+            known.key(name), self.subjects, equal_nan=True
+        ):
+            return False
         if self.wall is None or not known.columns[name].labels:
             return True
         # Labels that tell the rows of one time apart are stations.
@@ -200,7 +210,7 @@ def _subjects(search: Search) -> np.ndarray | None:
     """A key with many values that settles other columns names the rows' subjects."""
     lookups = (r for r in search.found if isinstance(r, Lookup) and r.reads_the_file)
     keys = [search.known.key(r.keys[0]) for r in lookups if len(r.keys) == 1 and len(r.targets) > 1]
-    return next((own for own in keys if len(np.unique(own)) > 2 * _MOST_SORTS), None)
+    return next((own for own in keys if len(np.unique(own)) > MOST_GROUPS), None)
 
 
 def _hours(known: Known, clock: Clock) -> np.ndarray:

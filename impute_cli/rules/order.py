@@ -18,6 +18,7 @@ from impute_cli.rules.contract import (
     some_rows,
 )
 
+_FEWEST_GAPS = 20  # short scales that go together are in order by chance
 _MOST_ROWS, _MOST_COLUMNS = 1_000, 100
 _EDGE = (
     0.04,
@@ -85,7 +86,7 @@ def _chance_by_the_gap(pairs: np.ndarray) -> float:
     pairs = pairs[pairs.any(axis=1)]  # two zeros say nothing
     # Small counts lie near each other anyway, so amounts are compared by their share.
     gaps = (pairs[:, 1] - pairs[:, 0]) / (pairs.sum(axis=1) if (pairs >= 0).all() else 1)
-    if len(gaps) < 2 or not gaps.std():
+    if len(np.unique(gaps)) < _FEWEST_GAPS:
         return 1.0
     near, further = np.quantile(gaps, _EDGE[:2])
     if near > _EDGE[2] * further:

@@ -69,7 +69,7 @@ class Scored(NamedTuple):
 
     truth: np.ndarray
     fills: np.ndarray
-    draws: np.ndarray  # several of each
+    draws: np.ndarray  # of all the cells, several times over
     weights: np.ndarray
 
 

@@ -75,6 +75,8 @@ class Pile(Kind, frozen=True, tag="pile"):
         ends = np.append(distances[order], distances.max() + self.spread)
         reach = ends[lead.argmax() : lead.argmax() + 2].mean() if lead.max() > 0 else 0
         reach = min(reach, self.spread / 2)  # a mean that far out is half made of other values
-        drawn = np.quantile(scored.draws, np.array(self.knots)[:, 0])
+        by_size = np.argsort(scored.draws)
+        below = np.resize(scored.weights, len(by_size))[by_size].cumsum()
+        drawn = np.interp(np.array(self.knots)[:, 0], below / below[-1], scored.draws[by_size])
         drawn += 1e-9 * self.spread * np.arange(len(drawn))
         return replace(self, reach=float(reach), drawn=tuple(drawn.tolist()))
