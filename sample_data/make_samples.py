@@ -94,9 +94,38 @@ def orders(rng, n=600):
     return table.replace_schema_metadata({"source": "simulated web shop"})
 
 
+def invoices(rng, n=300):
+    """Columns that settle each other, a question that does not always apply, and one mistyped row."""
+    product, qty = rng.integers(5, size=n), 1 + rng.poisson(3, n)
+    price, is_sent = np.array([2.5, 4.99, 12, 19.9, 45])[product], rng.random(n) < 0.6
+    amount, days = qty * price, 1 + rng.poisson(2, n)
+    amount[40] *= 10
+    columns = {
+        "product": np.array(["twine", "seeds", "trowel", "shears", "hose"])[product],
+        "qty": list(map(str, qty)),
+        "unit_price": [f"{value:.2f}" for value in price],
+        "amount": [f"{value:.2f}" for value in amount],
+        "handover": np.where(is_sent, "post", "collected"),
+        "days_in_post": np.where(is_sent, days.astype(str), ""),
+        "rating": np.where(
+            rng.random(n) < 0.06,
+            99,
+            (5.2 - 0.4 * days * is_sent + rng.normal(0, 0.7, n)).clip(1, 5),
+        )
+        .round()
+        .astype(int)
+        .astype(str),
+    }
+    rows = (
+        ["" if rng.random() < 0.07 else own[row] for own in columns.values()] for row in range(n)
+    )
+    return "".join(",".join(cells) + "\n" for cells in (columns, *rows))
+
+
 def main(folder):
     (folder / "homes.csv").write_bytes(homes(np.random.default_rng(1)).encode())
     (folder / "greenhouse.csv").write_bytes(greenhouse(np.random.default_rng(2)).encode())
+    (folder / "invoices.csv").write_bytes(invoices(np.random.default_rng(4)).encode())
     pq.write_table(orders(np.random.default_rng(3)), folder / "orders.parquet")
 
 

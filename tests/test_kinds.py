@@ -202,3 +202,15 @@ def test_a_stated_kind_overrules_the_finding():
 def test_a_bad_statement_is_a_clear_error(options, message):
     with pytest.raises((UsageError, ImputeError), match=message):
         filled(with_holes(related()), **options)
+
+
+def test_levels_follow_neighbours_that_lie_just_beyond_them():
+    frame = hourly().select("time", pressure=(pl.col("temp") + 985).round())
+    top = frame["pressure"].max()
+    later = without(frame.head(50).with_columns(pressure=top + 2), pressure=[20])
+    assert filled(later, fitted(frame, "mdae", effort="fast")).frame["pressure"][20] > top
+
+
+def test_a_heap_of_one_negative_code_is_never_a_fill():
+    table, _ = beside_its_cause(lambda z, rng: np.where(z < -0.6, -0.99, (2 + z).round(2)))
+    assert fills(filled(table)).min() >= 0

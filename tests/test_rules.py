@@ -319,5 +319,11 @@ def test_the_summary_inspect_and_evaluate_say_what_was_found():
     own, mean = cli("evaluate", "-m", "gaussian", "--repeats", "1", "--json", stdin=table).json[
         "results"
     ]
-    assert own["broken_rows"] < 0.05 < 0.8 < mean["broken_rows"]
+    assert own["broken_rows"] < 0.05 < 0.5 < mean["broken_rows"]
     assert own["median_relative_error"] < 0.01 < mean["median_relative_error"]
+
+
+def test_a_filled_condition_agrees_with_the_cell_that_it_governs():
+    table = patients()
+    result = filled(without(table, plec=range(0, 300, 4))).frame
+    assert result["ciaze"].is_null().equals(result["plec"] == "M")

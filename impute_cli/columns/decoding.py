@@ -11,6 +11,8 @@ from impute_cli.columns.matrix import unstandardize
 from impute_cli.columns.number_text import round_to
 from impute_cli.columns.stated import numbers_among
 
+_FAR_BEYOND = 0.25  # of the range
+
 
 class Moved(NamedTuple):
     """For some cells, whether the data around them has left the fit's range, and has gone below zero."""
@@ -52,8 +54,13 @@ def settle(values: np.ndarray, column: Column, moved: Moved, use: Use = "fill") 
         values = np.where(moved.below_zero, values, values.clip(0))
         if numbers.high in (1, 100):  # a share or a percentage
             values = np.where(moved.at_all, values, values.clip(None, numbers.high))
+    # Neighbours show a cell's own level. The rest of a row has to take its fill well past the limit.
+    margin = _FAR_BEYOND * (numbers.high - numbers.low)
+    gives_way = moved.at_all & (
+        moved.by_neighbours | (values < numbers.low - margin) | (values > numbers.high + margin)
+    )
     for kind in column.kinds:
-        values = kind.settle(values, moved.at_all, use)
+        values = kind.settle(values, gives_way, use)
     return rounded(values, column)
 
 

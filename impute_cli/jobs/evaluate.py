@@ -31,6 +31,7 @@ from impute_cli.options import Options
 from impute_cli.tables.source import Source
 
 _DEFAULT_RATE = 0.1
+_SALT = 9_173  # or holes that someone made with numpy's seed 0 would be the very cells to hide
 
 
 @dataclass
@@ -63,7 +64,7 @@ def evaluate(
     contest = Contest(base, bundle, tried, target, options)
 
     def run(repeat: int) -> tuple[Trial, dict[str, Fills]]:
-        rng = np.random.default_rng([options.seed, repeat])
+        rng = np.random.default_rng([options.seed, repeat, _SALT])
         trial = real_holes or hiding_trial(base, pattern, rate, rng, tests_all_labels=bool(bundle))
         return contest.run(
             trial, repeat, lambda stage, done: progress(stage, (repeat + done) / plan.repeats)

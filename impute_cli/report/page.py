@@ -72,7 +72,7 @@ def report_on_fills(
         about = {"title": name, "headline": f"No scores. {str(error).replace(outcome.input, name)}"}
         return _page(about | {"done": _done(outcome), "remarks": remarks})
     trial, fills = evaluation.trial, evaluation.fills[shown]
-    if bundle.weights:  # the file's own holes, as they were filled
+    if bundle.weights or outcome.deduced:  # the file's own holes, as they were filled
         level = options.interval or DEFAULT_LEVEL
         fills = fills_of(bundle, evaluation.prepared.sample, trial.columns, None, level, options)
     progress("Drawing", 1)

@@ -16,7 +16,7 @@ from impute_cli.columns.number_text import NumberStyle
 from impute_cli.errors import ImputeError, listing
 from impute_cli.layout.keys import is_clock_name, is_station_name
 from impute_cli.layout.timeline import run_lengths
-from impute_cli.rules.contract import FILLABLE, Known, Rule, Search, is_beyond_chance
+from impute_cli.rules.contract import FILLABLE, Guesses, Known, Rule, Search, is_beyond_chance
 from impute_cli.rules.lookup import MOST_GROUPS, Lookup
 from impute_cli.tables.date_words import HOUR
 
@@ -34,6 +34,7 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
     test: Test
     values: tuple[float, ...] = ()  # the labels' codes, the threshold or the hours
     clock: Clock | None = None
+    otherwise: float | None = None  # a value of `by` with which it does apply
 
     @classmethod
     def find(cls, search: Search) -> Iterator[Self]:
@@ -116,7 +117,9 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
                     n_apart, 0, chance, n_tried[is_exact] / _LENIENCE
                 ):
                     yield replace(
-                        rule, n_rows=int(is_met.sum()), n_broken=int((is_met & ~is_hole).sum())
+                        rule._with_otherwise(known),
+                        n_rows=int(is_met.sum()),
+                        n_broken=int((is_met & ~is_hole).sum()),
                     )
                     is_open = is_open & ~is_met
                     break
@@ -146,6 +149,28 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
     def leave(self, known: Known) -> tuple[str, np.ndarray]:
         return self.column, self._meets(known)
 
+    def adjust(self, guesses: Guesses) -> None:
+        """A row that has the reading is not of the sort that has none."""
+        if self.otherwise is not None:
+            own, has_reading = (
+                guesses.values[self.by],
+                ~np.isnan(guesses.values[self.column]) & ~guesses.is_open[self.column],
+            )
+            is_met = self._holds_for(own.round() if self.test == "among" else own)
+            own[guesses.is_open[self.by] & has_reading & is_met] = self.otherwise
+
+    def _with_otherwise(self, known: Known) -> Self:
+        values = known.values[self.by][~known.is_hole[self.column] & ~self._meets(known)]
+        values, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        place = {"among": counts.argmax() if len(counts) else 0, "below": 0, "above": -1}.get(
+            self.test
+        )
+        return (
+            self
+            if place is None or not len(values)
+            else replace(self, otherwise=float(values[place]))
+        )
+
     def check(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
         is_met = self._meets(known)
         return is_met, is_met & ~np.isnan(known.values[self.column])
@@ -153,7 +178,9 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
     def _meets(self, known: Known) -> np.ndarray:
         if self.test == "given":
             return ~known.is_hole[self.by]
-        values = _hours(known, self.clock) if self.clock else known.values[self.by]
+        return self._holds_for(_hours(known, self.clock) if self.clock else known.values[self.by])
+
+    def _holds_for(self, values: np.ndarray) -> np.ndarray:
         if self.test in ("below", "above"):
             return values <= self.values[0] if self.test == "below" else values >= self.values[0]
         return np.isin(values, self.values)

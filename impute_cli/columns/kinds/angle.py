@@ -11,7 +11,10 @@ from impute_cli.columns.names import words_of
 
 _CIRCLES = ((0.0, 2 * np.pi), (-np.pi, 2 * np.pi), (0.0, 360.0), (-180.0, 360.0))  # start, and turn
 _WIDEST_OPENING = 0.13  # of a turn, as between two of eight compass points
-_MOST_ERROR = (0.75, 1.1)  # on the circle over that on a line: without a telling name, and with
+_MOST_ERROR = (
+    0.75,
+    1.1,
+)  # on the circle over that on a line: without a telling name or range, and with
 _NAMED = re.compile(
     r"w?dir(ection)?|wd|bearing|heading|course|azimuth|aspect|angle|lon(g|gitude)?|lng"
 )
@@ -68,7 +71,7 @@ class Angle(Kind, frozen=True, tag="angle"):
         """The shorter way round."""
         return (first - second + self.turn / 2) % self.turn - self.turn / 2
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
         first = self.start + (self.unit if self.ends_high else -self.unit) / 2
         return (values - first) % self.turn + first
 
@@ -80,4 +83,8 @@ class Angle(Kind, frozen=True, tag="angle"):
             for fills in (self.decode(points), evidence.predicted(evidence.values))
         )
         is_named = any(map(_NAMED.fullmatch, words_of(evidence.name)))
-        return bool(on_the_circle < _MOST_ERROR[is_named] * on_a_line)
+        values = evidence.distinct[0]
+        is_exact_fit = self.turn - np.ptp(values) <= 1.01 * np.median(
+            np.diff(values)
+        )  # to its last step
+        return bool(on_the_circle < _MOST_ERROR[bool(is_named or is_exact_fit)] * on_a_line)

@@ -45,5 +45,5 @@ class Bounds(Kind, frozen=True, tag="bounds"):
             "" if end is None else f"{end:g}" for end in (self.low, self.high)
         )
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
         return values.clip(*self.ends)

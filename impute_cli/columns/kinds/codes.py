@@ -22,7 +22,11 @@ def find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
         run = np.cumsum(np.diff(values, prepend=values[0]) >= _LEAST_GAP)
         is_scale = run == np.bincount(run, counts * ~(is_code & (np.abs(values) > 6))).argmax()
         scale, rest = values[is_scale], ~is_scale
-        is_short = len(scale) > 1 and -3 <= scale[0] <= 1 and np.ptp(scale) <= _LONGEST_SCALE
+        is_short = (
+            len(scale) > 1
+            and -3 <= scale[0] <= (3 if (np.abs(values[rest]) > 20).all() else 1)
+            and np.ptp(scale) <= _LONGEST_SCALE
+        )
         # A count's last few values thin out, and may leave a gap by chance.
         is_apart = (
             (np.abs(values) > 20) | (values < 0) | (counts >= 3) & (counts[is_scale][-1] >= 5)
@@ -30,6 +34,15 @@ def find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
         is_apart &= (np.abs(values) > 20) | (values < 0) | (counts <= _MOST_SHARE * counts.sum())
         if is_short and rest.any() and (is_code & is_apart)[rest].all():
             return values[rest].tolist()
+    # One negative code in a heap, well below readings that are never negative.
+    if (
+        len(values) > 5
+        and values[0] < 0 <= values[1]
+        and _CODE.fullmatch(f"{values[0]:g}".replace("0.", "").replace(".", ""))
+    ):
+        steps = np.diff(values)
+        if counts[0] >= 5 * counts[1] and steps[0] >= _LEAST_GAP * np.median(steps):
+            return [float(values[0])]
     # Beside any other readings, an end that looks like a marker and stands well apart.
     ends = [(0, 1), (-1, -2)] if len(values) > 5 else []
     return [

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 Use = Literal["fill", "bound", "draw"]
 _MOST_ROWS, _MOST_PREDICTORS = 3_000, 10
-_FAR_BEYOND = 0.25  # of the range
 
 
 @dataclass(frozen=True)
@@ -93,15 +92,9 @@ class Kind(Struct, frozen=True, tag_field="kind", forbid_unknown_fields=True):
         """Each of the features."""
         return []
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
-        """The nearest values that the column can hold."""
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
+        """The nearest values that the column can hold. A limit `gives_way` where the data has left it."""
         return values
 
     def tuned(self, scored: Scored) -> Self:
         return self
-
-
-def lie_beyond(values: np.ndarray, low: float, high: float, has_moved: np.ndarray) -> np.ndarray:
-    """Where a limit gives way: the data around a cell has moved, and takes its fill well past it."""
-    margin = _FAR_BEYOND * (high - low)
-    return has_moved & ((values < low - margin) | (values > high + margin))

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from impute_cli.columns.kinds.contract import Evidence, Kind, Use, lie_beyond
+from impute_cli.columns.kinds.contract import Evidence, Kind, Use
 from impute_cli.errors import count
 
 MOST_LEVELS = 30
@@ -33,10 +33,10 @@ class Levels(Kind, frozen=True, tag="levels"):
     def describe(self) -> str:
         return f"holds only {count(len(self.values), 'value')} in {self.n_readings:,} readings"
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
         levels = np.array(self.values)
         nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
-        return np.where(lie_beyond(values, levels[0], levels[-1], has_moved), values, nearest)
+        return np.where(gives_way, values, nearest)
 
 
 def are_unordered(evidence: Evidence) -> bool:

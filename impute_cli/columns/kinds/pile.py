@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from impute_cli.columns.kinds.contract import Evidence, Kind, Scored, Use, lie_beyond
+from impute_cli.columns.kinds.contract import Evidence, Kind, Scored, Use
 from impute_cli.columns.kinds.levels import Levels
 
 _LEAST_SHARE = (0.25, 0.05)  # amid the other values, and at one of their ends
@@ -53,7 +53,7 @@ class Pile(Kind, frozen=True, tag="pile"):
         ends = {self.knots[0][1]: ", its lowest value", self.knots[-1][1]: ", its highest value"}
         return f"is {self.value:g} in {self.share:.0%} of its readings{ends.get(self.value, '')}"
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
         quantiles = np.array(self.knots)[:, 1]
         low, high, settled = quantiles[0], quantiles[-1], values
         if use == "draw" and self.drawn:  # so that draws have the column's own share and total
@@ -63,7 +63,7 @@ class Pile(Kind, frozen=True, tag="pile"):
         settled = settled.clip(
             low if low == self.value else -np.inf, high if high == self.value else np.inf
         )
-        return np.where(lie_beyond(values, low, high, has_moved), values, settled)
+        return np.where(gives_way, values, settled)
 
     def tuned(self, scored: Scored) -> Self:
         """The reach takes in as many more cells of the pile than others as it can."""

@@ -21,6 +21,5 @@ class Positive(Kind, frozen=True, tag="positive"):
     def describe(self) -> str:
         return "is never zero"
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
-        """Only in data that has moved can a value still be below zero, and it then stays so."""
-        return np.where(has_moved & (values < 0), values, values.clip(self.floor))
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
+        return np.where(gives_way, values, values.clip(self.floor))

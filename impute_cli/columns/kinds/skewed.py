@@ -48,12 +48,12 @@ class Skewed(Kind, frozen=True, tag="skewed"):
     def describe(self) -> str:
         return "is skewed, and is better predicted on a log scale"
 
-    def settle(self, values: np.ndarray, has_moved: np.ndarray, use: Use) -> np.ndarray:
+    def settle(self, values: np.ndarray, gives_way: np.ndarray, use: Use) -> np.ndarray:
         """A small overshoot in logarithms is a vast one in units."""
         return (
             values
             if use == "bound"
-            else np.where(has_moved, values, values.clip(None, self.highest))
+            else np.where(gives_way, values, values.clip(None, self.highest))
         )
 
     def standardize(self, values: np.ndarray) -> np.ndarray:
