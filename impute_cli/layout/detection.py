@@ -98,6 +98,9 @@ def _find_stations(
         )
 
     names = keys.station_columns(sample, [c for c in columns if c.name not in clock.columns])
+    names = [
+        name for name in names if channels.without({*clock.columns, name}).size
+    ]  # not the only readings
     by: list[str] = []
     while names and len(by) < _MOST_KEYS:
         repeated, rough = disorder(by)
