@@ -214,3 +214,8 @@ def test_levels_follow_neighbours_that_lie_just_beyond_them():
 def test_a_heap_of_one_negative_code_is_never_a_fill():
     table, _ = beside_its_cause(lambda z, rng: np.where(z < -0.6, -0.99, (2 + z).round(2)))
     assert fills(filled(table)).min() >= 0
+
+
+def test_codes_that_nothing_predicts_get_the_commonest():
+    table, _ = beside_its_cause(lambda z, rng: rng.choice([200, 200, 200, 200, 301, 404, 500], N))
+    assert set(fills(filled(table))) == {200}

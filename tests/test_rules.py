@@ -327,3 +327,7 @@ def test_a_filled_condition_agrees_with_the_cell_that_it_governs():
     table = patients()
     result = filled(without(table, plec=range(0, 300, 4))).frame
     assert result["ciaze"].is_null().equals(result["plec"] == "M")
+
+
+def test_a_daily_calibration_hour_is_an_outage():
+    assert not filled(without(hourly(), rh=range(4, 800, 24)), model="interpolate").outcome.rules

@@ -58,9 +58,15 @@ def are_unordered(evidence: Evidence) -> bool:
     ranks = (counts.cumsum() - counts / 2)[level]
     in_order = ((ranks - ranks.mean()) @ others) ** 2 / (ranks.var() * len(rows) + 1e-9)
     is_clear = between > (_LEAST_EFFECT + 3 * len(values) / len(rows)) * (others**2).sum(axis=0)
+    if not is_clear.any():  # then by their look: a few uneven numbers of one width, as 200 and 404
+        has_one_width = values[0] >= 100 and len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
+        is_round = not (values % 5).any()  # as prices and sizes are
+        return bool(
+            has_one_width
+            and not (is_even or is_round)
+            and len(values) <= _MOST_CODES
+            and np.ptp(values) > 3 * len(values)
+        )
     return bool(
-        is_clear.any()
-        and (in_order < _MOST_IN_ORDER[is_even or len(values) > _MOST_CODES] * between)[
-            is_clear
-        ].all()
+        (in_order < _MOST_IN_ORDER[is_even or len(values) > _MOST_CODES] * between)[is_clear].all()
     )
