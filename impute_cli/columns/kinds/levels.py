@@ -50,6 +50,8 @@ def are_unordered(evidence: Evidence) -> bool:
         or not Levels.find(evidence, False)
     ):
         return False
+    if not is_even and len(f"{values[0]:.0f}") != len(f"{values[-1]:.0f}"):
+        return False  # codes count up, or have one width; 1, 7, 28 and 365 are amounts
     rows = evidence.scored_rows
     level, others = np.searchsorted(values, evidence.values[rows]), evidence.others[rows]
     others = others - others.mean(axis=0)
@@ -58,11 +60,10 @@ def are_unordered(evidence: Evidence) -> bool:
     ranks = (counts.cumsum() - counts / 2)[level]
     in_order = ((ranks - ranks.mean()) @ others) ** 2 / (ranks.var() * len(rows) + 1e-9)
     is_clear = between > (_LEAST_EFFECT + 3 * len(values) / len(rows)) * (others**2).sum(axis=0)
-    if not is_clear.any():  # then by their look: a few uneven numbers of one width, as 200 and 404
-        has_one_width = values[0] >= 100 and len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
+    if not is_clear.any():  # then by their look: a few uneven numbers, as 200 and 404
         is_round = not (values % 5).any()  # as prices and sizes are
         return bool(
-            has_one_width
+            values[0] >= 100
             and not (is_even or is_round)
             and len(values) <= _MOST_CODES
             and np.ptp(values) > 3 * len(values)
