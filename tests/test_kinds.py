@@ -219,3 +219,10 @@ def test_a_heap_of_one_negative_code_is_never_a_fill():
 def test_codes_that_nothing_predicts_get_the_commonest():
     table, _ = beside_its_cause(lambda z, rng: rng.choice([200, 200, 200, 200, 301, 404, 500], N))
     assert set(fills(filled(table))) == {200}
+
+
+def test_an_amount_that_happens_to_reach_360_is_no_angle():
+    table, _ = beside_its_cause(
+        lambda z, rng: np.append(359.9, (z[1:] + rng.normal(0, 2, N - 1)).clip(0, 8) * 40).round(1)
+    )
+    assert "angle" not in str(filled(table).column("y").kinds)

@@ -87,4 +87,8 @@ class Angle(Kind, frozen=True, tag="angle"):
         is_exact_fit = self.turn - np.ptp(values) <= 1.01 * np.median(
             np.diff(values)
         )  # to its last step
+        twelfths = np.histogram(evidence.known, 12)[
+            0
+        ]  # an amount may reach 360, but thins out before it
+        is_exact_fit &= twelfths[[0, -1]].min() >= twelfths.mean() / 3
         return bool(on_the_circle < _MOST_ERROR[bool(is_named or is_exact_fit)] * on_a_line)

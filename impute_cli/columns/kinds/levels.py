@@ -11,7 +11,10 @@ MOST_LEVELS = 30
 _LEAST_REPEATS = 4  # of a level, on average
 _MOST_SURPRISE = 0.02
 _LEAST_EFFECT = 0.15  # of another column's variance
-_MOST_IN_ORDER = (0.8, 0.3)  # of that effect: among a few uneven numbers, and among any others
+_MOST_IN_ORDER = (
+    0.8,
+    0.3,
+)  # of that effect: among a few long, uneven numbers, and among any others
 _MOST_CODES = 12
 
 
@@ -69,5 +72,8 @@ def are_unordered(evidence: Evidence) -> bool:
             and np.ptp(values) > 3 * len(values)
         )
     return bool(
-        (in_order < _MOST_IN_ORDER[is_even or len(values) > _MOST_CODES] * between)[is_clear].all()
+        (
+            in_order
+            < _MOST_IN_ORDER[bool(is_even or values[0] < 10 or len(values) > _MOST_CODES)] * between
+        )[is_clear].all()
     )
