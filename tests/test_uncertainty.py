@@ -187,3 +187,19 @@ def test_a_draw_lies_inside_its_bounds_and_has_its_own_probability():
     first = long[: len(best)]
     is_another = first["kind"] != best["kind"]
     assert is_another.any() and (first["kind_probability"] <= 0.5).filter(is_another).all()
+
+
+@pytest.mark.slow
+def test_draws_of_a_small_table_keep_a_slope_and_leave_no_hole():
+    """Holes thicken where y is high, which is no rule; and a network that has learnt 300 rows by heart has no say."""
+    changes = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x, z = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 300).T
+        y = x + z / 2 + rng.normal(size=300)
+        is_hole = rng.random(300) < 1 / (1 + np.exp(0.85 - y / y.std()))
+        table = pl.DataFrame({"x": np.where(is_hole, np.nan, x), "z": z, "y": y}).fill_nan(None)
+        drawn = filled(table, model="mdae", draws=10, seed=seed).frame
+        slopes = [np.linalg.lstsq(np.c_[a, b], c)[0][0] for a, b, c in ((x, z, y), drawn[:, :3])]
+        changes.append(slopes[1] - slopes[0])
+    assert abs(np.mean(changes)) < 0.06

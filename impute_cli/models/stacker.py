@@ -11,7 +11,7 @@ import numpy as np
 from impute_cli.models.contract import Candidates, Inputs, Model, Task, Weights
 
 _N_FOLDS, _N_TURNS = 5, 4
-_SHARED_FREEDOM = 0.3  # how far the weights are expected to lie from the prior
+_SHARED_FREEDOM = 0.8  # how far the weights are expected to lie from the prior
 _OWN_FREEDOM = 0.15  # and a column's from the table's, or a situation's from its column's
 _N_SWEEPS = 20
 

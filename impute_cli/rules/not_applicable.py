@@ -21,6 +21,7 @@ from impute_cli.rules.conditions import (
 from impute_cli.rules.contract import FILLABLE, Guesses, Known, Rule, Search, is_beyond_chance
 from impute_cli.rules.occasions import Occasions, find_subjects, hours_of, in_stretches
 
+_N_THRESHOLDS = 20  # what the choice among all of a column's is worth, as separate tries
 _LENIENCE = 10  # a hole that stays does less harm than a wrong fill
 _MOST_COLUMNS, _MOST_ROWS, _MOST_CONDITIONS = 150, 20_000, 3
 
@@ -102,7 +103,10 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
                 )
                 if rule.test in ("below", "above"):  # holes may merely thicken toward one end
                     distances = np.abs(known.values[rule.by][is_open & ~is_met] - rule.values[0])
-                    chance = max(chance, others[np.argsort(distances)[: 4 * n_rows]].mean())
+                    chance = max(
+                        chance,
+                        *(others[np.argsort(distances)[: k * n_rows]].mean() for k in (1, 2, 4)),
+                    )
                 is_exact = (
                     rule.test in ("among", "given")
                     and len(rule.values) < 2
@@ -110,7 +114,11 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
                 )
                 n_apart = time.n_apart(own)
                 if n_apart >= FEWEST_ROWS and is_beyond_chance(
-                    n_apart, 0, chance, n_tried[is_exact] / _LENIENCE
+                    n_apart,
+                    0,
+                    chance,
+                    n_tried[is_exact]
+                    * (_N_THRESHOLDS if rule.test in ("below", "above") else 1 / _LENIENCE),
                 ):
                     yield replace(
                         rule._with_otherwise(known),

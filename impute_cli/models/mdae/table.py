@@ -18,6 +18,7 @@ from impute_cli.models.mdae.settings import MdaeSettings, width_of
 from impute_cli.models.nn.devices import while_torch_loads
 from impute_cli.models.nn.network import new_trunk, trunk, with_probabilities
 
+_ROWS_TO_SPARE = 25  # to a column
 _MU_CANDIDATES = (0.05, 0.15, 0.25, 0.35, 0.5)
 
 
@@ -32,6 +33,9 @@ class Mdae(Model[MdaeSettings]):
     def fit(self, task: Task) -> None:
         with while_torch_loads(task.run.threads):
             features = with_prefix("features", fit_features(task, self.shape))
+        # With rows to spare the Gaussian finds the mean by itself, and chance would only flatten the fills.
+        has_spare_rows = len(task.values) > _ROWS_TO_SPARE * self.shape.n_numbers
+        features["last_resort"] = np.array([has_spare_rows], np.float32)
         mus = _MU_CANDIDATES if self.settings.mu == "auto" else (self.settings.mu,)
         fits = [self._fit_with(task, features, mu) for mu in mus]
         self.load(
@@ -44,14 +48,15 @@ class Mdae(Model[MdaeSettings]):
         self._train(task, self.weights, is_resumed=True)
 
     def candidates(self, inputs: Inputs) -> Candidates:
-        """The network, each first guess, and the mean."""
+        """The network, each first guess, and as a last resort the mean."""
         inside, beyond = self._features.guess.beyond_range(inputs.values)
         encoded, n = self._encode(inside), self.shape.n_numbers
         numbers, logits = read_out(
             self._network, trunk(self._network, encoded.features), encoded.guesses
         )
         z = to_numpy(with_probabilities(self.shape, numbers, logits))
-        fills = [z[:, :n], *to_numpy(encoded.guesses).swapaxes(0, 1), np.zeros_like(z[:, :n])]
+        fills = [z[:, :n], *to_numpy(encoded.guesses).swapaxes(0, 1)]
+        fills.append(fills[1] * self.weights.get("last_resort", np.float32(0)))
         return Candidates(fills if beyond is None else [own + beyond for own in fills], [z[:, n:]])
 
     def prior(self) -> tuple[list[float], list[float]]:

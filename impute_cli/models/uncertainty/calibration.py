@@ -71,7 +71,11 @@ def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) ->
     )
     usual = (1.25 * sizes[:, None] * _LEVEL_SCORES).astype(np.float32)
     own = _own_quantiles(stack, inputs) if stack.model.has_quantiles else None
-    weights = _fit_widths(errors, evidence, inputs.difficulty, own, usual)
+    # A model's own quantiles are expected to be as good as its own fills, the first candidate.
+    trust = float(stack.weights["numbers"][0, 0].sum() / max(n, 1)) ** 2
+    weights = _fit_widths(
+        errors, evidence, inputs.difficulty, own, usual, min(max(trust, 0.03), 0.88)
+    )
     n_known = (~np.isnan(task.values[:, :n])).sum(axis=0)
     weights |= {"usual": usual, "levels": _LEVEL_SCORES, "grid": _GRID}
     weights["doubt"] = (_PARAMETER_DOUBT / np.sqrt(n_known + 1)).astype(np.float32)
@@ -98,6 +102,7 @@ def _fit_widths(
     difficulty: np.ndarray,
     own: np.ndarray | None,
     usual: np.ndarray,
+    trust: float,
 ) -> Weights:
     """The shares of the two quantile functions, and how they grow with difficulty, by Fisher scoring.
 
@@ -115,7 +120,7 @@ def _fit_widths(
         for q in (usual * 0 if own is None else own, usual)
     ]
     # Of each part, the log of its share and its slope: errors are expected to grow with difficulty.
-    prior = np.array([[0, _GROWTH], [0 if own is None else -2, _GROWTH]])
+    prior = np.array([[np.log(trust), _GROWTH], [0 if own is None else np.log(1 - trust), _GROWTH]])
     firmness = np.diag([1, _GROWTH**-2] * 2)
     fitted = prior.copy()
     for _ in range(12):
