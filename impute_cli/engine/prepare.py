@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from impute_cli.bundle import Manifest, shape_of
 from impute_cli.columns.cells import has_decimal_commas
@@ -66,8 +67,11 @@ class Prepared:
     def reading(self, name: str) -> Reading:
         return self.rows.readings[self.codec.positions[name]]
 
+    def _text(self, position: int) -> pl.Series:
+        return self.sample.profiles[position].text
+
     def known(self) -> Known:
-        return known_of(self.codec, self.rows, lambda position: self.sample.profiles[position].text)
+        return known_of(self.codec, self.rows, self._text)
 
     def rulebook(self) -> Rulebook:
         return Rulebook(self.rules).informed_by(self.known())
@@ -87,9 +91,7 @@ class Prepared:
             fresh = encoded(self.sample, schema, self.codec.wild, is_surveyed=True)
             return replace(self, codec=fresh.codec, rows=fresh.rows)
         codec = Codec(schema, self.codec.table, Options(), self.codec.wild, self.codec.styles)
-        matrix = codec.to_matrix(
-            self.rows.readings, lambda position: self.sample.profiles[position].text
-        )
+        matrix = codec.to_matrix(self.rows.readings, self._text)
         return replace(self, codec=codec, rows=replace(self.rows, matrix=matrix))
 
     def plain(self) -> "Prepared":

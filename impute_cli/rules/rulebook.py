@@ -65,16 +65,16 @@ class Rulebook:
         if not self.rules:
             return rows
         known, fates, is_empty = known_of(codec, rows), rows.fates.copy(), rows.is_empty
-        is_wanted = {
-            name: known.is_hole[name]
-            & (fates[:, codec.positions[name]] <= Fate.FILL)
-            & (codec.uses[codec.positions[name]] is Use.AS_FITTED)
-            for name in self.names
-        }
-        is_wanted = {
-            name: own & (rows.to_fill[:, codec.positions[name]] | ~is_empty)
-            for name, own in is_wanted.items()
-        }
+        is_wanted = {}
+        for name in self.names:
+            position = codec.positions[name]
+            # A column that the model does not fill may still be settled, except in an empty row.
+            may_settle = (fates[:, position] == Fate.FILL) | (
+                (fates[:, position] == Fate.NOTHING) & ~is_empty
+            )
+            is_wanted[name] = (
+                known.is_hole[name] & may_settle & (codec.uses[position] is Use.AS_FITTED)
+            )
         # What does not apply is not deduced; and a condition may itself have been deduced.
         left = self.left(known, is_wanted, MEANT_TO_STAY)
         known, ruled = self.deduce(
