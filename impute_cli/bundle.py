@@ -14,6 +14,7 @@ import safetensors.numpy
 from impute_cli.columns.column import Column, Schema
 from impute_cli.columns.matrix import Wild, n_codes
 from impute_cli.errors import ImputeError, UsageError
+from impute_cli.layout.long_form import LongForm
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.migration import from_format_1
 from impute_cli.models.contract import Shape, Weights, under_prefix
@@ -48,6 +49,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     errors: dict[str, HeldOutError]
     wild: Wild
     series: SeriesSpec | None = None
+    long_form: LongForm | None = None
     predictor: dict[str, Any] | None = None  # its settings
     digests: tuple[str, ...] = ()  # of each fitted table's first rows, to know it again
     rules: tuple[AnyRule, ...] = ()

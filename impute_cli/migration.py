@@ -11,6 +11,9 @@ Arrays = dict[str, np.ndarray]
 def from_format_1(manifest: dict[str, Any], old: Arrays) -> tuple[dict[str, Any], Arrays]:
     series = manifest["series"]
     manifest["wild"] = {"which": "absurd" if series else "lone", "far": 4, "absurd": 1_000}
+    if series and len(names := series["clock"]["columns"]) > 2:
+        parts_of_time = ["year", "month", "day", "hour", "minute"][: len(names)]
+        series["clock"] |= {"kind": "parts", "formats": parts_of_time}
     if series:
         frequency, lookahead = series.pop("rhythm"), series.pop("lookahead")
         reach = lookahead - frequency["horizon"]
@@ -88,7 +91,7 @@ def _auto(
 def _series_network(model: Arrays) -> np.ndarray:
     (network, line), (cycle, doubt) = model.pop("blend"), model.pop("caution")
     usual, safe = np.array([network, line, 0 * line]), np.array([0 * cycle, 1 - cycle, cycle])
-    model["output_steps"], model["is_total"] = np.array([0.03, 0.1]), np.zeros(len(line), bool)
+    model["output_steps"] = np.array([0.03, 0.1])
     model["context.lag_weights"] = np.array([1, 0.7, 0.5], np.float32)
     model["context.limits"] = np.array([4, 12], np.float32)
     return np.array([usual, usual, usual + doubt * (safe - usual), safe])

@@ -30,6 +30,7 @@ FIT_OPTIONS = (
     "task",
     "time",
     "no_time",
+    "variable",
 )
 TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_lines", "keep_ragged")
 _SHARED = (
@@ -95,6 +96,7 @@ class Options(ReadOptions):
     time: Sequence[str] = ()
     no_time: bool = False
     by: Sequence[str] = ()
+    variable: str | None = None
     max_gap: str | int | None = None
     insert_rows: bool = False
 
@@ -119,10 +121,7 @@ class Options(ReadOptions):
             if value is not None and value not in get_args(kind):
                 raise UsageError(f"--{name} cannot be {value!r}. {suggest(value, get_args(kind))}")
         for is_wrong, message in (
-            (
-                self.no_time and (self.time or self.by),
-                "--no-time goes with neither --time nor --by.",
-            ),
+            (self.no_time and self.time, "--no-time does not go with --time."),
             (self.task and not self.target, "--task needs --target."),
             (self.with_original and not self.draws, "--with-original needs --draws."),
             (

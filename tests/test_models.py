@@ -53,7 +53,7 @@ def task_of(shape, n_rows, is_series, **run):
     )
     values[1:][rng.random(values[1:].shape) < 0.2] = np.nan
     times = np.arange(n_rows) * 3_600_000
-    timeline = Timeline(times * 0, times, times) if is_series else None
+    timeline = Timeline.of_one_series(times) if is_series else None
     return Task(values, np.full_like(values, np.nan), Run("fast", **run), timeline)
 
 

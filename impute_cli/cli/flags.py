@@ -109,7 +109,11 @@ TIME = {
     "time": _columns(
         "--time", "The clock: a column, a date and a time of day, or row for row order."
     ),
-    "by": _columns("--by", "Keep these stations or devices apart."),
+    "by": _columns("--by", "The subject of each row: a station, a device or a person."),
+    "variable": Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that names what each row's value is."),
+    ],
     "no_time": Annotated[bool, Option("--no-time", help="Treat the rows as unrelated.")],
 }
 MODEL = {

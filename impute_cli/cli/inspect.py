@@ -55,7 +55,7 @@ def command(
 
 
 def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
-    from impute_cli.cli.summary import held_out_cells, series_sentence
+    from impute_cli.cli.summary import held_out_cells, layout_sentences
 
     sample = (
         f" (a sample of {facts['rows_sampled']:,})" if facts["rows_sampled"] < facts["rows"] else ""
@@ -67,8 +67,8 @@ def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
     )
     settings = {"effort": facts["effort"], "seed": facts["seed"], **facts["settings"]}
     terminal.say(out, " ".join(f"{name}={value}" for name, value in settings.items()))
-    if facts["series"]:
-        terminal.say(out, series_sentence(facts["series"]))
+    for sentence in layout_sentences(facts["series"], facts["long_form"]):
+        terminal.say(out, sentence)
     rows = []
     for column in facts["columns"]:
         scored = column["held_out"]
@@ -86,15 +86,15 @@ def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
 
 
 def _show_table(out: "Console", facts: dict[str, Any]) -> None:
-    from impute_cli.cli.summary import series_sentence
+    from impute_cli.cli.summary import layout_sentences
 
     columns, n_rows = facts["columns"], facts["rows"]
     terminal.say(
         out, f"{facts['input']}: {count(n_rows, 'row')}, {count(len(columns), 'column')}.", "bold"
     )
     terminal.say(out, ", ".join(_dialect_words(facts["dialect"])) + ".")
-    if facts["series"]:
-        terminal.say(out, series_sentence(facts["series"]))
+    for sentence in layout_sentences(facts["series"], facts["long_form"]):
+        terminal.say(out, sentence)
     rows = [
         [
             c["name"],

@@ -1,7 +1,7 @@
 """Print what a run did, on standard error."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -32,8 +32,8 @@ def show(
     out = terminal.console(sys.stderr)
     if not is_quiet:
         terminal.say(out, _headline(outcome, is_fit), "bold")
-        if outcome.series:
-            terminal.say(out, series_sentence(outcome.series))
+        for sentence in layout_sentences(outcome.series, outcome.long_form):
+            terminal.say(out, sentence)
         shown = [c for c in outcome.columns if is_fit or (c.holes and not outcome.predicted)]
         if shown:
             headings = [
@@ -109,11 +109,25 @@ def show_many(
             )
 
 
-def series_sentence(series: dict[str, Any]) -> str:
-    clock = " and ".join(map(repr, series["time"])) or "row order"
-    step = f", a row every {series['step']}" if series["step"] else ""
-    by = f", kept apart by {' and '.join(map(repr, series['by']))}" if series["by"] else ""
-    return f"A series in time: {clock}{step}{by}."
+def layout_sentences(
+    series: dict[str, Any] | None, long_form: dict[str, Any] | None
+) -> Iterator[str]:
+    if long_form:
+        variables = count(long_form["variables"], "variable")
+        yield f"A row for each reading: {long_form['variable']!r} names {variables}, with their values in {long_form['value']!r}."
+    if series:
+        clock, by = (" and ".join(map(repr, series[part])) for part in ("time", "by"))
+        step = f", a row every {series['step']}" if series["step"] else ""
+        if series["is_panel"]:
+            yield (
+                f"A panel of subjects, named by {by}" + f", over {clock}" * bool(clock) + f"{step}."
+            )
+        else:
+            yield (
+                f"A series in time: {clock or 'row order'}{step}"
+                + f", for each {by}" * bool(by)
+                + "."
+            )
 
 
 def held_out_cells(role: str, error: float, baseline: float) -> list[str]:

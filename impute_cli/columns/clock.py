@@ -11,16 +11,17 @@ from msgspec import Struct
 from impute_cli.columns.cells import as_numbers, as_text
 from impute_cli.columns.names import words_of
 from impute_cli.columns.number_text import NumberStyle
+from impute_cli.columns.time_parts import is_named, read_parts, spellings_of, write_parts
 from impute_cli.columns.time_text import (
     END_OF_DAY,
     OFFSET,
     formats_like,
     joined_text,
-    likelier_order,
+    likeliest_order,
     parse_times,
+    periods_like,
     spelling_like,
     split_offsets,
-    swap_day_and_month,
 )
 from impute_cli.tables.date_words import DAY, SECOND, are_day_numbers, epoch_unit, is_compact_date
 
@@ -28,17 +29,23 @@ NO_TIME = np.iinfo(np.int64).min
 
 
 class Clock(Struct, frozen=True, forbid_unknown_fields=True):
-    """No columns means row order. A second column is the time of day; three or more are year, month, day and so on."""
+    """No columns means row order. Of text, a second column is the time of day."""
 
     columns: tuple[str, ...]
-    kind: Literal["rows", "text", "number"]
-    formats: tuple[str, ...] = ()  # for text: the usual one, then others that the column holds
+    kind: Literal["rows", "text", "number", "parts"]
+    # For text, the usual one and then others that the column holds; for parts, what each column is.
+    formats: tuple[str, ...] = ()
     unit: float = SECOND  # for numbers: milliseconds in one
     is_calendar: bool = True  # whether hours and days mean something
+    year: int = 2001  # of dates that name none
 
     @property
-    def is_time_of_day(self) -> bool:
-        return bool(self.formats) and not re.search("%[Yy]", self.formats[0])
+    def turn(self) -> int:
+        """After how long a clock that names no date, or no year, starts again; else 0."""
+        form = " ".join(self.formats if self.kind == "parts" else self.formats[:1])
+        if not form or re.search("%[Yy]|^year", form):
+            return 0
+        return (365 + (self.year % 4 == 0)) * DAY if re.search("%d|day", form) else DAY
 
     def read(self, cells: Sequence[pl.Series], style: NumberStyle) -> tuple[np.ndarray, np.ndarray]:
         """Milliseconds as the local clock shows them, and since 1970; NO_TIME where unreadable."""
@@ -47,6 +54,9 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
             wall, elapsed = stamps.dt.replace_time_zone(None).dt.epoch("ms"), stamps.dt.epoch("ms")
             is_endless = ~stamps.dt.year().is_between(2, 9998).fill_null(True)  # "until 9999-12-31"
             wall, elapsed = wall.set(is_endless, None), elapsed.set(is_endless, None)
+        elif self.kind == "parts":
+            columns = [as_numbers(own, style, ";") for own in cells]
+            wall = elapsed = read_parts(self.formats, columns, self.year)
         elif self.kind == "number":
             numbers = (
                 cells[0].dt.total_milliseconds() / self.unit
@@ -81,6 +91,8 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
         stamps = pl.Series(wall).cast(pl.Datetime("ms"))
         if len(like) == 1 and like[0].dtype == pl.Datetime:
             return [pl.Series(elapsed).cast(pl.Datetime("ms"))]
+        if self.kind == "parts":
+            return self._write_parts(wall, examples)
         if self.kind == "number":
             numbers = pl.Series(elapsed / self.unit)
             if self.is_calendar and self.unit < 1:  # nanoseconds are too long for a float
@@ -89,12 +101,13 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
                 numbers = numbers.round_sig_figs(12)
             is_text = like[0].dtype == pl.String
             return [numbers.cast(pl.String).str.strip_suffix(".0") if is_text else numbers]
+        if len(like) == 1 and (periods := periods_like(stamps, as_text(examples[0]))) is not None:
+            return [periods]
         form = next(
             iter(formats_like(split_offsets(joined_text(examples))[0], self.formats)),
             self.formats[0],
         )
         forms = [form] if len(like) == 1 else re.split(r" (?=%[HI])", form, maxsplit=1)
-        forms = ["%Y", "%m", "%d", "%H", "%M"][: len(like)] if len(like) > 2 else forms
         known = (
             pl.Series(self.read(examples, NumberStyle())[0])
             .replace(NO_TIME, None)
@@ -115,6 +128,29 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
         typed: dict[type, pl.Series] = {pl.Date: stamps.dt.date(), pl.Time: stamps.dt.time()}
         return [typed.get(type(old.dtype), new) for old, new in zip(like, cells, strict=True)]
 
+    def _write_parts(self, wall: np.ndarray, examples: Sequence[pl.Series]) -> list[pl.Series]:
+        written = dict(zip(self.formats, map(as_text, examples), strict=True))
+        ends_at_24 = any(
+            own.str.contains(r"^24(00)?([.,]0+)?$").any()
+            for part, own in written.items()
+            if part.startswith("hour")
+        )
+        cells = []
+        for (part, text), like, numbers in zip(
+            written.items(), examples, write_parts(self.formats, wall, ends_at_24), strict=True
+        ):
+            if part == "year" and (text.str.len_bytes() <= 2).all():
+                numbers %= 100
+            if like.dtype == pl.String:
+                numbers = numbers.cast(pl.String).str.strip_suffix(".0")
+                numbers = numbers.str.replace(
+                    ".", ",", literal=True, n=text.str.contains(",").any()
+                )
+                padded = text.filter(text.str.contains(r"^0\d+$"))
+                numbers = numbers.str.zfill(len(padded[0])) if len(padded) else numbers
+            cells.append(numbers)
+        return cells
+
 
 ROW_ORDER = Clock((), "rows", is_calendar=False)
 
@@ -125,6 +161,10 @@ def find_clock(
     """How these columns tell the time, if they do. Day or month first is decided on all cells."""
     if len(cells) == 1 and cells[0].dtype == pl.Duration:
         return Clock(tuple(names), "number", is_calendar=False)
+    if parts := _parts_of(names, cells, style):
+        return clock_of_parts(names, parts, [as_numbers(own, style, ";") for own in cells])
+    if len(cells) > 2:
+        return None
     numbers = as_numbers(cells[0], style)
     numbers = numbers[~np.isnan(numbers)]
     is_numeric = len(cells) == 1 and len(numbers) * 2 > as_text(cells[0]).count()
@@ -139,10 +179,24 @@ def find_clock(
     formats = formats_like(text, ())
     if not formats or parse_times(text, formats).count() < 0.9 * len(text):
         return None
-    swapped = [swap_day_and_month(form) for form in formats]
-    if formats[0].startswith(("%d", "%m")) and "%m" in formats[0]:
-        formats = likelier_order(names[0], text, formats, swapped)
-    return Clock(tuple(names), "text", tuple(formats))
+    return Clock(tuple(names), "text", tuple(likeliest_order(names[0], text, formats)))
+
+
+def clock_of_parts(
+    names: Sequence[str], parts: Sequence[str], columns: Sequence[np.ndarray]
+) -> Clock:
+    given = dict(zip(parts, columns, strict=True))
+    has_leap_day = (given.get("month", 0) == 2) & (given.get("day", 0) == 29)
+    is_leap = np.any(has_leap_day | (given.get("day of the year", 0) == 366))
+    return Clock(tuple(names), "parts", tuple(parts), year=2000 if is_leap else 2001)
+
+
+def _parts_of(
+    names: Sequence[str], cells: Sequence[pl.Series], style: NumberStyle
+) -> tuple[str, ...] | None:
+    columns = (as_numbers(own, style, ";") for own in cells if len(cells) > 1)
+    spellings = spellings_of([np.unique(own[~np.isnan(own)]) for own in columns])
+    return max(spellings, key=lambda parts: sum(map(is_named, parts, names)), default=None)
 
 
 def _ends_days_at_24(stamps: pl.Series, text: pl.Series, form: str) -> bool:

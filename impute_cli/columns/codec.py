@@ -139,7 +139,10 @@ class Codec:
         reader, cells, numbers = self._readers[position], batch.cells(position), None
         if reader.needs_numbers:
             numbers = as_numbers(cells, self.styles[position], self.table.delimiter)
-        return reader.read(cells, numbers, partial(batch.quoted, position))
+        reading = reader.read(cells, numbers, partial(batch.quoted, position))
+        if (is_absent := batch.absent(position)) is not None:
+            reading.is_hole &= ~is_absent
+        return reading
 
     def _styles(self, decimal: Mark | None) -> list[NumberStyle]:
         table, known = (

@@ -43,6 +43,9 @@ class Numbers(Struct, frozen=True, forbid_unknown_fields=True):
     suspects: tuple[float, ...] = ()  # readings that look like markers, but were kept
 
 
+STANDARD = Numbers(0, 1, -2, 2, Precision(6, 0), NumberStyle(), False, False)
+
+
 class Labels(Struct, frozen=True, forbid_unknown_fields=True):
     """A label's code is its place in `names`, which holds its commonest spelling."""
 
@@ -82,13 +85,12 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         """What a model reads of it: itself, or the features of its kinds."""
         if not (features := [feature for kind in self.kinds for feature in kind.features()]):
             return [self] if self.is_input else []
-        standard = Numbers(0, 1, -2, 2, Precision(6, 0), NumberStyle(), False, False)
         return [
             Column(
                 f"{self.name} ({name})",
                 Role.FEATURE,
                 "",
-                numbers=None if n_labels else standard,
+                numbers=None if n_labels else STANDARD,
                 labels=Labels("number", tuple(map(str, range(n_labels)))) if n_labels else None,
                 is_input=True,
                 is_filled=self.is_filled,

@@ -14,6 +14,7 @@ from impute_cli.columns.kinds.contract import Evidence
 from impute_cli.columns.kinds.levels import are_unordered
 from impute_cli.columns.kinds.registry import KINDS, LABELS, PLAIN, find_kinds
 from impute_cli.columns.kinds.skewed import Skewed
+from impute_cli.columns.kinds.state import State
 from impute_cli.columns.names import statements
 from impute_cli.columns.rows import Rows
 from impute_cli.columns.sample import Sample
@@ -22,6 +23,7 @@ from impute_cli.errors import ImputeError, UsageError, count, suggest
 from impute_cli.options import Options
 
 _MOST_PREDICTORS, _MOST_DATES = 60, 3
+_MOST_COMPARED, _CLOSE = 20_000, 0.7  # rows, and a correlation
 _MOST_IDENTIFIERS, _LEAST_REPEATS = (
     1_000,
     8,
@@ -53,15 +55,16 @@ def with_stated_bounds(columns: list[Column], options: Options, names: list[str]
 
 class KindFinder:
     def __init__(
-        self, sample: Sample, schema: Schema, rows: Rows, order: np.ndarray | None
+        self,
+        sample: Sample,
+        schema: Schema,
+        rows: Rows,
+        order: np.ndarray | None,
+        segments: np.ndarray | None,
     ) -> None:
-        """`schema` has no kinds yet. `order` puts a series' rows in time order."""
-        self._sample, self._schema, self._rows, self._is_series = (
-            sample,
-            schema,
-            rows,
-            order is not None,
-        )
+        """`schema` has no kinds yet. `order` puts each subject's rows in time order, and a series has `segments`."""
+        self._sample, self._schema, self._rows = sample, schema, rows
+        self._segments, self._is_series = segments, segments is not None
         self._order = slice(None) if order is None else order
         self._index = {column.name: j for j, column in enumerate(schema.inputs)}
         self._predictors, self._owners = _predictors(schema, rows.matrix.values[self._order])
@@ -82,7 +85,13 @@ class KindFinder:
         columns = []
         for column in self._schema.columns:
             wanted = stated.get(column.name)
-            if column.role == Role.NUMBER and wanted != PLAIN:
+            if (
+                self._is_series
+                and wanted in (None, "state")
+                and (logged := self._logged_on_change(column, bool(wanted)))
+            ):
+                column = logged
+            elif column.role == Role.NUMBER and wanted != PLAIN:
                 column = self._of_numbers(column, wanted)
             elif column.name in dates and not self._is_series:
                 column = self._of_dates(column)
@@ -93,7 +102,32 @@ class KindFinder:
                     f"--kind: the values of {column.name!r} cannot be of the kind {wanted}."
                 )
             columns.append(column)
+        if self._is_series:
+            columns = self._on_their_neighbours_scale(columns, stated)
         return replace(self._schema, columns=tuple(columns))
+
+    def _on_their_neighbours_scale(
+        self, columns: list[Column], stated: Mapping[str, str]
+    ) -> list[Column]:
+        """A channel in logarithms is no straight line of those beside it that are not."""
+        numbers = [c for c in columns if c.numbers and c.name in self._index]
+        values = np.nan_to_num(
+            self._rows.matrix.values[:_MOST_COMPARED, [self._index[c.name] for c in numbers]]
+        )
+        values /= np.linalg.norm(values, axis=0) + 1e-9
+        is_skewed = np.array([bool(column.kind_of(Skewed)) for column in numbers])
+        skewed = np.flatnonzero(is_skewed)
+        are_close = values[:, skewed].T @ values > _CLOSE
+        while (is_outvoted := is_skewed[skewed] & (are_close @ (1 - 2 * is_skewed) > 1)).any():
+            is_skewed[skewed[is_outvoted]] = False
+        names = {numbers[j].name for j in skewed[~is_skewed[skewed]]} - set(stated)
+        plain = {column.name: column for column in self._schema.columns}
+        return [
+            replace(plain[c.name], kinds=tuple(k for k in c.kinds if not isinstance(k, Skewed)))
+            if c.name in names
+            else c
+            for c in columns
+        ]
 
     def _evidence(self, column: Column, with_wild: bool = False) -> Evidence:
         assert column.numbers
@@ -104,8 +138,29 @@ class KindFinder:
         values = values if with_wild else np.where(self._rows.matrix.is_wild[:, j], np.nan, values)
         others = self._predictors[:, self._owners != j] if j in self._owners else self._predictors
         return Evidence(
-            column.name, values[self._order], column.numbers.precision.unit, others, self._is_series
+            column.name, values[self._order], column.numbers.precision.unit, others, self._segments
         )
+
+    def _logged_on_change(self, column: Column, is_stated: bool) -> Column | None:
+        """Such a column is filled however few its readings are."""
+        if column.role not in (Role.NUMBER, Role.CATEGORY, Role.BOOLEAN, Role.SPARSE):
+            return None
+        reading = self._rows.readings[self._sample.names.index(column.name)]
+        values = reading.values[self._order][
+            (reading.is_hole | ~np.isnan(reading.values))[self._order]
+        ]
+        if 2 * reading.is_hole.sum() < len(values) or self._segments is None:
+            return None
+        segments = self._segments[(reading.is_hole | ~np.isnan(reading.values))[self._order]]
+        state = State.find(
+            Evidence(column.name, values, 0, self._predictors[:0], segments), is_stated
+        )
+        if not (state and state.is_logged_on_change):
+            return None
+        if column.role == Role.SPARSE:
+            role = Role.NUMBER if column.numbers else Role.CATEGORY
+            column = replace(column, role=role, is_input=True, is_filled=True)
+        return replace(column, kinds=(state,))
 
     def _of_numbers(self, column: Column, stated: str | None) -> Column:
         column = replace(column, kinds=find_kinds(self._evidence(column), stated))

@@ -79,7 +79,7 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
         if len(profile.distinct[0]):  # a column of nothing but NA may as well be one of labels
             in_numbers |= profile.words
     n_columns = Counter(w for profile in labels for w in profile.words if w in RARELY_A_LABEL)
-    has_empties = any(profile.text.has_nulls() for profile in (*labels, *numbers))
+    has_empties = any(profile.has_empties for profile in (*labels, *numbers))
     decided = []
     for profile in labels:
         spellings, bare_spellings = [], []
@@ -96,7 +96,7 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
                 bare_spellings.append(word)
             elif word in NEVER_A_LABEL or (
                 is_the_files_way
-                and not (profile.text.has_nulls() or is_usual_answer or _fits_in(word, profile))
+                and not (profile.has_empties or is_usual_answer or _fits_in(word, profile))
             ):
                 spellings.append(word)
         decided.append(Holes(tuple(spellings), tuple(bare_spellings)))

@@ -26,6 +26,11 @@ class Profile:
     style: NumberStyle
     typed_role: Role | None  # where the file's own type settles it
     is_typed: bool
+    n_absent: int = 0  # cells of a pivoted table that the file has no row for
+
+    @property
+    def has_empties(self) -> bool:
+        return self.text.null_count() > self.n_absent
 
     @cached_property
     def words(self) -> Counter[str]:
@@ -57,8 +62,9 @@ def profile_of(table: Table, position: int, style: NumberStyle) -> Profile:
         typed_role = Role.DATE
     elif cells.dtype == pl.Binary:
         typed_role = Role.NESTED
+    n_absent = 0 if (is_absent := table.head.absent(position)) is None else int(is_absent.sum())
     return Profile(
-        name, text, numbers, quoted, to_plain(written, style), style, typed_role, is_typed
+        name, text, numbers, quoted, to_plain(written, style), style, typed_role, is_typed, n_absent
     )
 
 
@@ -74,4 +80,5 @@ def join(parts: Sequence[Profile]) -> Profile:
         first.style,
         next((part.typed_role for part in parts if part.typed_role), None),
         all(part.is_typed for part in parts),
+        sum(part.n_absent for part in parts),
     )

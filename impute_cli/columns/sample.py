@@ -9,7 +9,7 @@ import polars as pl
 from impute_cli.columns.number_style import find_styles
 from impute_cli.columns.number_text import NumberStyle
 from impute_cli.columns.profile import Profile, join, profile_of
-from impute_cli.tables.cells import Cells, CellTable
+from impute_cli.tables.cells import CellTable
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ class Sample:
         for position, is_hidden in hidden.items():
             columns[position] = columns[position].clone().scatter(np.flatnonzero(is_hidden), None)
             is_quoted[is_hidden, position] = False
-        tables = [CellTable(table, Cells(columns, is_quoted, table.cells.lines))]
+        tables = [CellTable(table, replace(table.cells, columns=columns, is_quoted=is_quoted))]
         return replace(self, tables=tables, stretches=None)

@@ -69,13 +69,16 @@ def survey(profiles: Sequence[Profile], places: np.ndarray, choices: Choices) ->
             column = replace(column, role=Role.EXCLUDED, reason="--exclude")
         elif name in choices.reserved:
             column = replace(column, role=choices.reserved[name], reason="places the readings")
+            is_occasion = column.role == Role.TIME and not choices.is_series and is_numeric[name]
+            if is_occasion and len(profile.distinct[0]):  # a rule may go by a visit's number
+                column = replace(column, numbers=find_numbers(profile, profile.distinct[0]))
         elif profile.typed_role:
             column = replace(column, role=profile.typed_role, reason="its type")
         elif is_numeric[name]:
             column = _survey_numbers(column, profile, places, choices)
         else:
             column = _survey_words(column, profile, choices)
-        columns.append(_decide_use(column, n_rows, choices))
+        columns.append(_decide_use(column, n_rows - profile.n_absent, choices))
     _check_labels(columns)
     return Schema(tuple(columns), tuple(all_markers), reads_limits=True)
 

@@ -25,6 +25,9 @@ _YEAR_LAST = [
     mark.join([*order, year])
     for mark, year, order in product("/.-", ("%y", "%Y"), (("%d", "%m"), ("%m", "%d")))
 ]
+_SHORT_YEAR_FIRST = [mark.join(["%y", "%m", "%d"]) for mark in "/.-"]
+_NO_YEAR = [mark.join(order) for mark in "/-" for order in (("%m", "%d"), ("%d", "%m"))]
+_PERIOD, _QUARTER_FIRST = r"^(\d{4})[- ]?([QqWw])(\d\d?)$", r"^([Qq]\d)[- /](\d{4})$"
 _MONTHS = ["%Y-%m", "%b %Y", "%Y%m"]
 _TIMES = [
     "%H:%M:%S%.f",
@@ -44,18 +47,40 @@ OFFSET = r"^(.*[:T]\d\d+(?:\.\d+)?) ?(Z|[A-Z]{2,3}T|UTC|[-+]\d\d(?::?\d\d)?)$"
 def joined_text(cells: Sequence[pl.Series]) -> pl.Series:
     parts = [as_text(part) for part in cells]
     if len(parts) == 1:
-        return parts[0]
-    if len(parts) > 2:  # year, month, day, and perhaps hour and minute
-        year, month, day, hour, minute, *_ = (
-            *(part.str.strip_suffix(".0") for part in parts),
-            "0",
-            "0",
+        return (
+            _first_days(parts[0])
+            if parts[0].head(50).str.contains(f"{_PERIOD}|{_QUARTER_FIRST}").any()
+            else parts[0]
         )
-        return year + "-" + month + "-" + day + " " + hour + ":" + minute
     date, time = parts[0].str.replace(r"[ T]00:00:00(\.0+)?$", ""), parts[1]
     if time.str.contains(r"^\d\d?$").all():
         time = time + ":00"
     return date + " " + time.str.replace(r"^(\d{3})$", "0$1")
+
+
+def _first_days(text: pl.Series) -> pl.Series:
+    """2024-Q2 and 2024-W05 as the dates on which they start."""
+    year, unit, number = (
+        text.str.replace(_QUARTER_FIRST, "$2$1").str.extract_groups(_PERIOD).struct.unnest()
+    )
+    months = year + "-" + (3 * number.cast(pl.Int64) - 2).cast(pl.String).str.zfill(2) + "-01"
+    mondays = (year + " " + number + " 1").str.to_date("%G %V %u", strict=False).cast(pl.String)
+    return months.zip_with((unit.str.to_lowercase() == "q").fill_null(False), mondays).fill_null(
+        text
+    )
+
+
+def periods_like(stamps: pl.Series, written: pl.Series) -> pl.Series | None:
+    """The stamps as quarters or weeks, if the cells are written so."""
+    example = written.drop_nulls().head(1).str.join("").item()
+    if not (re.search(_PERIOD, example) or re.search(_QUARTER_FIRST, example)):
+        return None
+    form = re.sub(
+        r"(?i)(?<=q)\d|(?<=w)\d+|\d{4}", lambda part: "%Y" if len(part[0]) == 4 else "%q", example
+    )
+    return stamps.dt.strftime(
+        form.replace("%Y", "%G").replace("%q", "%V") if "w" in form.lower() else form
+    )
 
 
 def split_offsets(text: pl.Series) -> tuple[pl.Series, pl.Series | int]:
@@ -94,6 +119,8 @@ def _parse(text: pl.Series, formats: Sequence[str]) -> pl.Series:
             if "%d" not in form:  # a month alone, or a time of day alone
                 extra = ("01 ", "%d ") if "%Y" in form else ("1970-01-01 ", "%Y-%m-%d ")
                 source, pattern = extra[0] + text, extra[1] + form
+            elif not re.search("%[Yy]", form):
+                source, pattern = "2001 " + text, "%Y " + form
             if "%M" not in form and re.search("%[HI]", form):
                 source, pattern = source + " 00", pattern + " %M"
             read = source.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
@@ -127,9 +154,10 @@ def _candidates(example: str, is_month_first: bool) -> Iterator[str]:
     dates = [
         *_YEAR_FIRST,
         *sorted(_YEAR_LAST, key=lambda form: form.startswith("%m") != is_month_first),
+        *_SHORT_YEAR_FIRST,
         *_NAMED_MONTH,
     ]
-    stamps = [f"{date} {time}" for date in dates for time in _TIMES]
+    stamps = [f"{date} {time}" for date in dates + _NO_YEAR for time in _TIMES]
     compact = ["%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%d%H"]
     marks = re.sub(r"(?<=:\d\d)\.\d+|[^\W_]", "", example)
     for form in [*dates, *stamps, *compact, *_MONTHS, *_TIMES[:5]]:
@@ -153,25 +181,36 @@ def spelling_like(form: str, stamps: pl.Series, written: pl.Series) -> str:
     return max(variants, key=lambda variant: (stamps.dt.strftime(variant) == local).sum())
 
 
-def swap_day_and_month(form: str) -> str:
-    return re.sub("%([dm])", lambda part: "%m" if part[1] == "d" else "%d", form)
+def likeliest_order(name: str, text: pl.Series, formats: list[str]) -> list[str]:
+    """Of day, month and a short year: the one that fits most cells, and then has the evenest steps."""
+    if not re.match(r"%[dmy]\W%[dm]", formats[0]):
+        return formats
+    orders = ["dmy", "mdy", "ymd"][: 3 if "%y" in formats[0] else 2]
+    readings = sorted(
+        ([_in_order(form, order) for form in formats] for order in orders), key=formats.__ne__
+    )
 
-
-def likelier_order(name: str, text: pl.Series, one: list[str], other: list[str]) -> list[str]:
-    """The reading that fits more cells or, if both fit all, the one whose steps are more even."""
-
-    def merit(formats: list[str]) -> tuple[int, int]:
-        stamps = parse_times(text, formats).drop_nulls()
+    def merit(own: list[str]) -> tuple[int, int, bool]:
+        stamps = parse_times(text, own).drop_nulls()
         steps = stamps.unique().sort().diff().drop_nulls()
-        is_monthly = steps.is_between(28 * DAY, 31 * DAY).all()
-        return len(stamps), 0 if is_monthly else -int(steps.to_numpy().max())
+        is_even = steps.is_between(28 * DAY, 31 * DAY).all()
+        return len(stamps), 0 if is_even else -int(steps.to_numpy().max()), own[0][1] != "y"
 
-    is_tie = merit(one) == merit(other) and not parse_times(text, one).equals(
-        parse_times(text, other)
+    best, second, *_ = sorted(readings, key=merit, reverse=True)
+    is_tie = merit(best) == merit(second) and not parse_times(text, best).equals(
+        parse_times(text, second)
     )
     if is_tie and text.str.extract(r"^(\S+)").n_unique() > 1:
         raise ImputeError(
             f"Column {name!r}: {quote(text[0])} could have the day or the month first, and no row"
             " settles it. Use --time row for row order, or --no-time."
         )
-    return max(one, other, key=merit)
+    return best
+
+
+def _in_order(form: str, order: str) -> str:
+    """A year of four digits stays where it is."""
+    if form.startswith("%Y") or "%m" not in form:
+        return form
+    letters = iter(order if "%y" in form else order.replace("y", ""))
+    return re.sub("%[dmy]", lambda _: "%" + next(letters), form)

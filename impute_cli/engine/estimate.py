@@ -60,6 +60,9 @@ def estimate(
         parts["values"] = draw_rows(
             calibration, inputs.values, rows.numbers[asked], request.seed, request.draw
         )
+    if around:  # a value that is logged on change has been carried here
+        is_carried = ~np.isnan(inputs.values)
+        parts["values"] = np.where(is_carried, inputs.values, parts["values"])
     if request.level:  # what is said of a fill must be true of the one that is written
         written, (low, high) = parts["values"], calibration.bounds(inputs, best, request.level)
         parts["lower"], parts["upper"] = (

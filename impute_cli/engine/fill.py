@@ -19,6 +19,7 @@ from impute_cli.engine.rules_in_force import rules_in_force
 from impute_cli.engine.series import SeriesRun, Step
 from impute_cli.engine.tally import Tallies
 from impute_cli.errors import ImputeError, UsageError
+from impute_cli.layout.shared import Company
 from impute_cli.models.nn.devices import applying_device
 from impute_cli.options import Options
 from impute_cli.rules.rulebook import Rulebook
@@ -57,7 +58,8 @@ class Filler:
         self._calibration = bundle.calibration(applying_device(options.device))
         self._series = None
         if manifest.series:
-            self._series = SeriesRun(manifest, self.codec, source, options, context)
+            company = self._calibration.model.company if self._calibration else Company()
+            self._series = SeriesRun(manifest, company, self.codec, source, options, context)
         elif manifest.n_rows:
             _refuse_series_options(options, context)
 
@@ -100,7 +102,9 @@ class Filler:
 
     def _encode(self, rulebook: Rulebook, batch: Batch, first_row: int) -> Rows:
         rows, series = self.codec.encode(batch, first_row), self.bundle.manifest.series
-        is_an_outage = series and not series.clock.columns  # as an empty row is in row order
+        is_an_outage = (
+            series and series.has_clock and not series.clock.columns
+        )  # as an empty row is in row order
         if not (is_an_outage or self.options.fill_all):
             rows = rows.leaving(rows.is_empty[:, None], Fate.EMPTY_ROW)
         if self._is_in_place and batch.ends_in_mid_line():
@@ -133,5 +137,5 @@ def _refuse_series_options(options: Options, context: Sequence[Source]) -> None:
     for option, is_given in asked.items():
         if is_given:
             raise UsageError(
-                f"{option} needs a series, and this was fitted as a table. Fit with --time."
+                f"{option} needs a clock or subjects, and this was fitted as a plain table. Fit with --time or --by."
             )

@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from impute_cli.columns.column import Column, Role
-from impute_cli.columns.matrix import Wild, to_matrix
-from impute_cli.engine.prepare import Prepared
-from impute_cli.models.contract import Run, Task
-from impute_cli.models.stats.outages import OutagePattern
+from impute_cli.columns.kinds.counter import Counter
+from impute_cli.columns.kinds.state import State
+from impute_cli.columns.matrix import Wild, standardize, to_matrix
+from impute_cli.engine.prepared import Prepared
+from impute_cli.layout.on_change import Carrier
+from impute_cli.layout.timeline import Timeline
+from impute_cli.models.contract import Habit, Run, Subjects, Task
+from impute_cli.models.stats.outages import OutagePattern, copied_outages
 
 _SHARE = 0.1
 _MOST_CELLS = 500  # in a column of a table
 _MOST_CELLS_IN_OUTAGES = 2_500  # cells of one outage err together, so it takes more of them
+_COPIED = 0.6  # of those are in copies of the table's own outages
 _FEWEST_READINGS = 10
 _TAIL = 3  # deviations, beyond which a cell's chance grows with its square, up to a half
 _LABEL_SHARE, _MOST_LABELS = 0.2, 2_000
@@ -35,6 +40,8 @@ def first_inputs(inputs: Sequence[Column]) -> np.ndarray:
 def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
     inputs, rows = prepared.schema.inputs, prepared.in_order(np.arange(len(prepared.rows)))
     values = prepared.in_order(prepared.matrix.values)
+    carrier = Carrier(inputs)
+    values = carrier.carry(values, prepared.timeline) if prepared.timeline else values
     column, labels = prepared.schema.target if learns_the_label else None, None
     if column:
         labels = to_matrix(
@@ -45,14 +52,29 @@ def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
         if is_kept.any():
             rows = rows[is_kept]
             values, labels = values[is_kept], None if labels is None else labels[is_kept]
-    choose = _outages if prepared.timeline else _strata
-    weights = choose(values, inputs, run.rng("held out"))[:, first_inputs(inputs)]
+    series, timeline, rng = prepared.series, prepared.timeline, run.rng("held out")
+    weights = _outages(values, timeline, rng) if timeline else _strata(values, inputs, rng)
+    weights = weights[:, first_inputs(inputs)]
     is_enough = (~np.isnan(values)).sum(axis=0) >= _FEWEST_READINGS
     scored = {column.name for column in prepared.schema.modelled if column.role != Role.FLAG}
     weights *= is_enough & [(column.source or column.name) in scored for column in inputs]
+    weights[:, carrier.inputs] = 0
     seen, held_out = np.where(weights > 0, np.nan, values), np.where(weights > 0, values, np.nan)
     if column is None or labels is None:
-        return Split(Task(seen, held_out, run, prepared.timeline), weights, None, rows)
+        subjects = Subjects(len(series.stations), series.is_panel) if series and series.by else None
+        return Split(
+            Task(
+                seen,
+                held_out,
+                run,
+                timeline,
+                subjects=subjects,
+                habits=[_habit(c) for c in inputs if c.numbers],
+            ),
+            weights,
+            None,
+            rows,
+        )
     labelled, seen_labels = np.flatnonzero(~np.isnan(labels)), labels.copy()
     if len(labelled) >= _FEWEST_READINGS:
         n_held_out = min(int(len(labelled) * _LABEL_SHARE), _MOST_LABELS)
@@ -61,12 +83,16 @@ def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
     return Split(Task(seen, held_out, run, None, seen_labels, n_classes), weights, labels, rows)
 
 
-def _outages(values: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) -> np.ndarray:
+def _habit(column: Column) -> Habit:
+    if column.kind_of(Counter):
+        return Habit("counter", float(standardize(np.zeros(1), column)[0]))
+    return Habit("state" if column.kind_of(State) else "")
+
+
+def _outages(values: np.ndarray, timeline: Timeline, rng: np.random.Generator) -> np.ndarray:
     is_known, share = ~np.isnan(values), min(_SHARE, _MOST_CELLS_IN_OUTAGES / len(values))
-    chosen = (
-        OutagePattern.like(~is_known, least_together=0).draw_exactly(values.shape, share, rng)
-        & is_known
-    )
+    copies = copied_outages(~is_known, timeline.stamped, _COPIED * share, rng)
+    chosen = OutagePattern.usual(timeline.segments, 0).draw_exactly(copies, share, rng) & is_known
     return (chosen & (chosen.sum(axis=0) * 2 < is_known.sum(axis=0))).astype(np.float32)
 
 

@@ -9,7 +9,6 @@ from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role
 from impute_cli.columns.rows import Rows
 from impute_cli.engine.tally import Tallies
-from impute_cli.layout.timeline import run_lengths
 from impute_cli.rules.contract import Rule
 
 _MOST_PATTERNS = 20_000
@@ -42,13 +41,6 @@ class HoleMap:
         self.bins = np.array(
             [np.bincount(which[own], minlength=n_bins)[:n_bins] for own in by_column]
         )
-        # (columns,) runs of holes: at the start, at the end, and the longest
-        padded = np.pad(by_column, ((0, 0), (1, 1)))
-        self._leading, self._trailing = (
-            padded[:, 1:].argmin(axis=1),
-            padded[:, -2::-1].argmin(axis=1),
-        )
-        self.longest = np.array([run_lengths(own[:, None]).max(initial=0) for own in by_column])
 
     def add(self, later: "HoleMap") -> None:
         self.tallies.add(later.tallies)
@@ -56,12 +48,6 @@ class HoleMap:
         if len(self._patterns) > _MOST_PATTERNS:
             self._patterns = Counter(dict(self._patterns.most_common(_MOST_PATTERNS // 4)))
         self.bins += later.bins
-        self.longest = np.max(
-            [self.longest, later.longest, self._trailing + later._leading], axis=0
-        )
-        self._trailing = later._trailing + self._trailing * (
-            later._trailing == later.tallies.n_rows
-        )
 
     def commonest_patterns(self, n_patterns: int) -> list[tuple[np.ndarray, int]]:
         """The columns that have holes together, and in how many rows."""

@@ -72,6 +72,7 @@ class Outcome(Struct):
     rules: list[RuleOutcome] = []
     output: str | None = None
     series: dict[str, Any] | None = None
+    long_form: dict[str, Any] | None = None
     longest_gaps: list[Gap] = []
     inserted_rows: int = 0
     predicted: str | None = None
@@ -133,7 +134,7 @@ def summarize(
     outcome = Outcome(
         codec.table.name, manifest.model, n_rows, n_filled, n_left, outcomes, notes, warnings
     )
-    outcome.series = describe_series(manifest)
+    outcome.series, outcome.long_form = describe_series(manifest), describe_long_form(manifest)
     outcome.deduced = sum(tally.n_deduced for tally in tallies.columns)
     outcome.rules = [
         rule_outcome(rule, manifest.schema, tally)
@@ -159,8 +160,16 @@ def describe_series(manifest: Manifest) -> dict[str, Any] | None:
         "time": list(series.clock.columns),
         "by": list(series.by),
         "step": write_duration(series.frequency.step) if series.clock.is_calendar else None,
+        "subjects": series.n_groups if series.by else None,
+        "is_panel": series.is_panel,
         "lookahead_steps": series.frequency.lookahead // series.frequency.step,
     }
+
+
+def describe_long_form(manifest: Manifest) -> dict[str, Any] | None:
+    if not (form := manifest.long_form):
+        return None
+    return {"variable": form.variable, "value": form.value, "variables": len(form.variables)}
 
 
 def _why_left(column: Column, use: Use) -> str:

@@ -11,33 +11,42 @@ from impute_cli.tables.base import Fill, Patch
 _NO_FILLS = ColumnFills(np.zeros(0, int), np.zeros(0))
 
 
+def numbering(draw: int | None, numbers: np.ndarray) -> list[pl.Series]:
+    return [] if draw is None else [pl.Series(np.full_like(numbers, draw)), pl.Series(numbers + 1)]
+
+
 class FillPatcher:
     def __init__(self, filler: Filler, draw: int | None) -> None:
         codec, options = self._codec, self._options = filler.codec, filler.options
         self.request = Request(options.interval, options.max_uncertainty, draw, options.seed)
         # In the bundle's order and under its names, so that every file gets the same columns.
         positions = (codec.positions.get(column.name) for column in codec.schema.columns)
-        self._filled = [p for p in positions if p is not None and codec.columns[p].is_filled]
+        filled = [p for p in positions if p is not None and codec.columns[p].is_filled]
+        self.parts = [(position, part) for position in filled for part in self._parts(position)]
+        self.numbering_names = [".imp", ".id"] if options.draws else []
         self.added_names = [
-            f"{codec.columns[p].name}_{part}" for p in self._filled for part in self._parts(p)
-        ]
-        self.added_names += [".imp", ".id"] if options.draws else []
+            f"{codec.columns[p].name}_{part}" for p, part in self.parts
+        ] + self.numbering_names
 
     def patch(self, filled: Filled) -> Patch:
+        added = [*self.added(filled).values(), *numbering(self.request.draw, filled.rows.numbers)]
+        named = zip(added, self.added_names, strict=True)
+        return Patch(self.fills(filled), [column.alias(name) for column, name in named])
+
+    def fills(self, filled: Filled) -> dict[int, Fill]:
         fills = {p: Fill(own.rows, self._spelt(p, own)) for p, own in filled.fills.items()}
         if self._options.with_original:
             fills |= _with_the_other_holes_emptied(filled, fills)
+        return fills
+
+    def added(self, filled: Filled) -> dict[tuple[int, str], pl.Series]:
         added = []
-        for position in self._filled:
+        for position in dict.fromkeys(position for position, _ in self.parts):
             if self._options.indicator:
                 added.append(pl.Series(filled.rows.is_written[:, position]))
             if self._options.interval:
                 added += self._interval(filled, position)
-        if self.request.draw is not None:
-            numbers = filled.rows.numbers + 1
-            added += [pl.Series(np.full_like(numbers, self.request.draw)), pl.Series(numbers)]
-        named = zip(added, self.added_names, strict=True)
-        return Patch(fills, [column.alias(name) for column, name in named])
+        return dict(zip(self.parts, added, strict=True))
 
     def _spelt(self, position: int, fills: ColumnFills) -> pl.Series:
         codec = self._codec

@@ -1,195 +1,185 @@
 """From a sample of cells to the schema and the arrays that a model learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
-import polars as pl
 
-from impute_cli.bundle import Manifest, shape_of
+from impute_cli.bundle import Manifest
 from impute_cli.columns.cells import has_decimal_commas
-from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role, Schema
 from impute_cli.columns.finding import KindFinder, stated_kinds, with_stated_bounds
-from impute_cli.columns.kinds.bounds import Bounds
 from impute_cli.columns.kinds.registry import LABELS
-from impute_cli.columns.matrix import Matrix, Wild
-from impute_cli.columns.names import choose
-from impute_cli.columns.reading import Reading
-from impute_cli.columns.rows import Rows
+from impute_cli.columns.matrix import Wild
+from impute_cli.columns.names import choose, locate
 from impute_cli.columns.sample import Sample
 from impute_cli.columns.stated import Seen, Stated, read_stated
 from impute_cli.columns.survey import Choices, survey
+from impute_cli.engine.prepared import Prepared, encoded
 from impute_cli.engine.sampling import draw_sample
-from impute_cli.errors import UsageError
-from impute_cli.layout.detection import find_series
+from impute_cli.engine.subject_sampling import by_subjects, variables_in
+from impute_cli.errors import ImputeError, UsageError, listing
+from impute_cli.layout.autocorrelation import Channels
+from impute_cli.layout.detection import Layout, LayoutFinder
 from impute_cli.layout.frequency import find_frequency
-from impute_cli.layout.keys import has_clock
-from impute_cli.layout.placing import place_sample
+from impute_cli.layout.keys import has_clock, lone_stations
+from impute_cli.layout.long_detection import find_long_form
+from impute_cli.layout.long_form import LongForm
+from impute_cli.layout.pivot import as_wide
+from impute_cli.layout.placing import Placer
 from impute_cli.layout.series import SeriesSpec
-from impute_cli.layout.timeline import Timeline
-from impute_cli.models.contract import Progress, Shape
+from impute_cli.models.contract import Progress
 from impute_cli.options import Options
-from impute_cli.rules.contract import Known, Rule, Search
-from impute_cli.rules.events import Events
-from impute_cli.rules.not_applicable import NotApplicable
+from impute_cli.rules.contract import Search
 from impute_cli.rules.registry import LEAVING, find_rules, overruled
-from impute_cli.rules.rulebook import Rulebook, known_of
 from impute_cli.rules.stated import stated_rules
 from impute_cli.tables.source import Source
-
-
-@dataclass(frozen=True)
-class Prepared:
-    sample: Sample
-    codec: Codec  # of the sample's first table
-    rows: Rows
-    notes: list[str] = field(default_factory=list)
-    series: SeriesSpec | None = None
-    timeline: Timeline | None = None
-    order: np.ndarray | None = None  # the sample's rows in the timeline's order
-    rules: tuple[Rule, ...] = ()
-
-    @property
-    def schema(self) -> Schema:
-        return self.codec.schema
-
-    @property
-    def shape(self) -> Shape:
-        return shape_of(self.schema.inputs)
-
-    @property
-    def matrix(self) -> Matrix:
-        return self.rows.matrix
-
-    def reading(self, name: str) -> Reading:
-        return self.rows.readings[self.codec.positions[name]]
-
-    def _text(self, position: int) -> pl.Series:
-        return self.sample.profiles[position].text
-
-    def known(self) -> Known:
-        return known_of(self.codec, self.rows, self._text)
-
-    def rulebook(self) -> Rulebook:
-        return Rulebook(self.rules).informed_by(self.known())
-
-    def has_holes_for_a_model(self) -> bool:
-        """Of a sample of one table."""
-        return bool(self.rulebook().apply(self.codec, self.rows).to_fill.any())
-
-    def with_schema(self, schema: Schema) -> "Prepared":
-        """Cells are read again only if a column has other labels."""
-        if schema == self.schema:
-            return self
-        if any(
-            new.labels != old.labels
-            for new, old in zip(schema.columns, self.schema.columns, strict=True)
-        ):
-            fresh = encoded(self.sample, schema, self.codec.wild, is_surveyed=True)
-            return replace(self, codec=fresh.codec, rows=fresh.rows)
-        codec = Codec(schema, self.codec.table, Options(), self.codec.wild, self.codec.styles)
-        matrix = codec.to_matrix(self.rows.readings, self._text)
-        return replace(self, codec=codec, rows=replace(self.rows, matrix=matrix))
-
-    def plain(self) -> "Prepared":
-        """For a baseline, which must be what its name says: only what was stated, and what leaves holes."""
-        columns = tuple(
-            msgspec.structs.replace(
-                column,
-                kinds=tuple(filter(None, [column.kind_of(Bounds)])),
-                is_input=column.is_input and column.role not in (Role.DATE, Role.IDENTIFIER),
-            )
-            for column in self.schema.columns
-        )
-        rules = tuple(
-            rule
-            for rule in self.rules
-            if rule.is_stated or isinstance(rule, NotApplicable | Events)
-        )
-        return replace(
-            self.with_schema(msgspec.structs.replace(self.schema, columns=columns)), rules=rules
-        )
-
-    def in_order(self, array: np.ndarray) -> np.ndarray:
-        """The sample's rows as a model takes them."""
-        return array if self.order is None else array[self.order]
-
-    def in_file_order(self, array: np.ndarray) -> np.ndarray:
-        return array if self.order is None else array[np.argsort(self.order)]
 
 
 def prepare(
     sources: Sequence[Source],
     options: Options,
     progress: Progress,
-    may_use_time: bool,
+    can_use_time: bool = True,
     needs_time: bool = False,
 ) -> Prepared:
-    sample = draw_sample(
-        sources, options, lambda table: may_use_time and has_clock(table, options), progress
-    )
+    """`can_use_time` is of the model. A long table is pivoted for any model."""
+    is_plain = bool(options.target or (options.no_time and not options.by))
+    may_pivot, may_use_time = bool(options.variable) or not is_plain, can_use_time and not is_plain
+    with ExitStack() as stack:
+        sources = [stack.enter_context(s.replayable()) for s in sources] if may_pivot else sources
+        sample = draw_sample(
+            sources, options, lambda table: may_pivot and has_clock(table, options), progress
+        )
+        long_form = _long_form(sample.stretches or sample, options) if may_pivot else None
+        if long_form:
+            if len(sample.rows) < sample.n_rows:
+                long_form = variables_in(sources, options, long_form)
+            options = long_form.for_the_wide_table(options, sample.names)
+            sources = [as_wide(source, long_form) for source in sources]
+            sample = draw_sample(sources, options, lambda _: may_use_time, progress)
+        if not may_use_time:
+            return replace(_as_a_table(sample, options), long_form=long_form)
+        first = _surveyed(sample.stretches or sample, _choices(sample, options))
+        channels = Channels(first.schema.inputs, first.matrix.values)
+        layout: Layout | str = (
+            Layout(long_form.clock, long_form.keys)
+            if long_form and long_form.clock
+            else LayoutFinder(first.sample, first.schema.columns, channels, options).find(
+                needs_time
+            )
+        )
+        if isinstance(layout, str):
+            table = (
+                _as_a_table(sample, options)
+                if sample.stretches
+                else _understood(first, _choices(sample, options), options)
+            )
+            return replace(table, notes=[layout] if layout else [], long_form=long_form)
+        sample = first.sample
+        if layout.by and len(sample.rows) < sample.n_rows:
+            sample = draw_sample(
+                sources,
+                options,
+                progress=progress,
+                chances=by_subjects(sample, layout, options.seed),
+            )
+        return replace(_laid_out(sample, first.schema, layout, options), long_form=long_form)
+
+
+def _as_a_table(sample: Sample, options: Options) -> Prepared:
     choices = _choices(sample, options)
-    if not may_use_time:
-        return _understood(_surveyed(sample, choices), choices, options)
-    stretches = _surveyed(sample.stretches or sample, choices)
-    found = find_series(
-        stretches.sample, stretches.schema, stretches.matrix.values, options, needs_time
-    )
-    if isinstance(found, str):
-        table = _surveyed(sample, choices) if sample.stretches else stretches
-        return replace(_understood(table, choices, options), notes=[found] if found else [])
-    spec, timeline, order = found
-    reserved = dict.fromkeys(spec.clock.columns, Role.TIME) | dict.fromkeys(spec.by, Role.GROUP)
-    choices = replace(choices, reserved=reserved, is_series=True)
-    series = replace(
-        _surveyed(stretches.sample, choices), series=spec, timeline=timeline, order=order
-    )
-    return _understood(series, choices, options)
+    return _understood(_surveyed(sample, choices), choices, options)
+
+
+def _long_form(sample: Sample, options: Options) -> LongForm | None:
+    """The options may name variables, so the columns are surveyed without them."""
+
+    def surveyed() -> Schema:
+        schema = survey(sample.profiles, sample.rows, _choices(sample, Options()))
+        return msgspec.structs.replace(schema, delimiter=sample.tables[0].delimiter or None)
+
+    return find_long_form(sample, surveyed, options)
 
 
 def prepare_like(prepared: Prepared, sample: Sample, options: Options) -> Prepared:
-    """Survey the same rows afresh, with other cells hidden, keeping only their place in time."""
-    series, timeline = prepared.series, prepared.timeline
-    reserved = {
-        c.name: c.role for c in prepared.schema.columns if c.role in (Role.TIME, Role.GROUP)
-    }
-    choices = replace(_choices(sample, options), reserved=reserved, is_series=bool(series))
-    fresh = replace(_surveyed(sample, choices), timeline=timeline, order=prepared.order)
-    if not (series and timeline):
-        return _understood(fresh, choices, options)
-    channels = fresh.in_order(fresh.matrix.values)[:, : fresh.shape.n_numbers]
-    frequency = find_frequency(series.clock, timeline, channels)
-    fresh = replace(fresh, series=msgspec.structs.replace(series, frequency=frequency))
-    return _understood(fresh, choices, options)
+    """Survey the same rows afresh, with other cells hidden, keeping only their layout."""
+    if long_form := prepared.long_form:
+        options = long_form.for_the_wide_table(options, [c.name for c in long_form.schema.columns])
+    if series := prepared.series:
+        return _laid_out(sample, prepared.schema, _layout_in(sample, series), options)
+    return _as_a_table(sample, options)
+
+
+def _laid_out(sample: Sample, schema: Schema, layout: Layout, options: Options) -> Prepared:
+    """`schema` gives the roles that the keys would have in a plain table."""
+    (clock, by, has_clock), roles = layout, {column.name: column.role for column in schema.columns}
+    placer = Placer(sample, clock)
+    is_panel = layout.is_panel(placer)
+    reserved = dict.fromkeys(clock.columns, Role.TIME) | dict.fromkeys(by, Role.GROUP)
+    # A panel's dates tell the season, and a key that may be an amount is still read and filled.
+    still_read = Role.NUMBER if not (has_clock or options.by) else Role.DATE if is_panel else None
+    choices = replace(
+        _choices(sample, options),
+        reserved={name: role for name, role in reserved.items() if roles[name] != still_read},
+        is_series=not is_panel,
+    )
+    plain, timeline = _surveyed(sample, choices), placer.place(by, is_panel)
+    order = timeline.order()
+    channels = Channels(plain.schema.inputs, plain.matrix.values[order]).without(())
+    frequency = find_frequency(clock, timeline.take(order), channels, is_panel)
+    series = SeriesSpec(
+        clock,
+        by,
+        len(np.unique(timeline.subjects if by else timeline.segments[timeline.segments >= 0])),
+        frequency,
+        spare_keys=lone_stations(sample, [c for c in schema.columns if c.name not in by]),
+        has_clock=has_clock,
+        is_panel=is_panel,
+        stations=tuple(placer.names(by).unique().sort()) if by and not is_panel else (),
+    )
+    return _understood(
+        replace(plain, series=series, timeline=timeline.take(order), order=order), choices, options
+    )
+
+
+def sample_for(manifest: Manifest, source: Source, options: Options, progress: Progress) -> Sample:
+    """Drawn as the fit's was."""
+    series, schema = manifest.series, manifest.schema
+    with as_wide(source, manifest.long_form).replayable() as source:
+        sample = draw_sample([source], options, lambda _: bool(series), progress, schema)
+        sample = sample.stretches or sample
+        if series and series.by and len(sample.rows) < sample.n_rows:
+            chances = by_subjects(sample, _layout_in(sample, series), options.seed)
+            return draw_sample([source], options, progress=progress, schema=schema, chances=chances)
+        return sample
+
+
+def _layout_in(sample: Sample, series: SeriesSpec) -> Layout:
+    """By the sample's own spelling of the names."""
+    names = [*series.clock.columns, *series.by]
+    if missing := [name for name in names if not locate([name], sample.names)]:
+        raise ImputeError(f"{sample.name} lacks {listing(missing)}, which the bundle needs.")
+    clock, by = (tuple(choose("", own, sample.names)) for own in (series.clock.columns, series.by))
+    return Layout(msgspec.structs.replace(series.clock, columns=clock), by, series.has_clock)
 
 
 def prepare_for(manifest: Manifest, sample: Sample) -> Prepared:
     """The sample as a bundle sees it."""
-    prepared = replace(encoded(sample, manifest.schema, manifest.wild), rules=manifest.rules)
+    prepared = replace(
+        encoded(sample, manifest.schema, manifest.wild),
+        rules=manifest.rules,
+        long_form=manifest.long_form,
+    )
     if not (series := manifest.series):
         return prepared
-    own = {name: sample.names[position] for name, position in prepared.codec.positions.items()}
-    clock = msgspec.structs.replace(
-        series.clock, columns=tuple(own[name] for name in series.clock.columns)
-    )
-    timeline = place_sample(sample, clock, [own[name] for name in series.by])
+    clock, by, _ = _layout_in(sample, series)
+    timeline = Placer(sample, clock).place(by, series.is_panel)
     order = timeline.order()
     return replace(prepared, series=series, timeline=timeline.take(order), order=order)
-
-
-def encoded(sample: Sample, schema: Schema, wild: Wild, is_surveyed: bool = False) -> Prepared:
-    """A sample is only some batches, and takes the same codec."""
-    options = Options(decimal=sample.decimal)  # type: ignore[arg-type]
-    styles = sample.styles if is_surveyed else [None] * len(sample.tables)
-    codecs = [
-        Codec(schema, t, options, wild, own) for t, own in zip(sample.tables, styles, strict=True)
-    ]
-    return Prepared(
-        sample, codecs[0], Rows.join([codec.encode(codec.table.head) for codec in codecs])
-    )
 
 
 def stated_markers(sample: Sample, options: Options) -> dict[str, Stated]:
@@ -231,12 +221,15 @@ def _surveyed(sample: Sample, choices: Choices) -> Prepared:
 
 def _understood(plain: Prepared, choices: Choices, options: Options) -> Prepared:
     """With what each column can hold, and the rules among them."""
-    sample = plain.sample
-    finder = KindFinder(sample, plain.schema, plain.rows, plain.order)
+    sample, segments = (
+        plain.sample,
+        plain.timeline.segments if plain.timeline and choices.is_series else None,
+    )
+    finder = KindFinder(sample, plain.schema, plain.rows, plain.order, segments)
     if not options.fill_all and (codes := finder.unordered() - set(choices.kinds)):
         relabelled = _surveyed(sample, replace(choices, categorical=choices.categorical | codes))
         plain = replace(plain, codec=relabelled.codec, rows=relabelled.rows)
-        finder = KindFinder(sample, plain.schema, plain.rows, plain.order)
+        finder = KindFinder(sample, plain.schema, plain.rows, plain.order, segments)
     schema = finder.schema(choices.kinds)
     columns = with_stated_bounds(list(schema.columns), options, sample.names)
     prepared = plain.with_schema(msgspec.structs.replace(schema, columns=tuple(columns)))
@@ -245,10 +238,12 @@ def _understood(plain: Prepared, choices: Choices, options: Options) -> Prepared
     stated = list(stated_rules(options, known))
     if not options.no_rules:
         is_whole = len(sample.tables) == 1 and len(sample.rows) == sample.n_rows
-        in_order = known if prepared.order is None else known.take(prepared.order)
-        found = find_rules(
-            Search(in_order, prepared.series.clock if prepared.series else None, is_whole)
+        in_order = (
+            known.take(prepared.order)
+            if choices.is_series and prepared.order is not None
+            else known
         )
+        found = find_rules(Search(in_order, prepared.series, is_whole))
     if options.fill_all:  # every hole is filled, and from its own row
         found = [rule for rule in found if not (rule.reads_the_file or isinstance(rule, LEAVING))]
     return replace(prepared, rules=tuple(overruled(found, stated, options.no_rules)))

@@ -1,7 +1,7 @@
 """Write a table back with its patches, once for each draw."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -10,15 +10,20 @@ from impute_cli.bundle import Bundle, Manifest
 from impute_cli.engine.decode import Filled
 from impute_cli.engine.estimate import Request
 from impute_cli.engine.fill import Filler
+from impute_cli.engine.long_run import LongRun
 from impute_cli.engine.outcome import Outcome
 from impute_cli.engine.output import Output
 from impute_cli.engine.rules_in_force import needs_two_passes
+from impute_cli.engine.series import fits_in_memory
 from impute_cli.errors import ImputeError, count, explain
+from impute_cli.layout.pivot import as_wide
 from impute_cli.models.contract import Progress
 from impute_cli.models.nn.devices import cuda_failed, is_cuda_failure
 from impute_cli.options import Options
-from impute_cli.tables.base import Patch, Writer
+from impute_cli.tables.base import Batch, Patch, Writer
 from impute_cli.tables.source import Source
+
+Ready = tuple[int, object]  # a batch's number of rows, and the batch as its writer wants it
 
 
 class Patcher(Protocol):
@@ -44,28 +49,42 @@ def rewrite(
         options, batch_bytes=options.batch_bytes or _batch_bytes(bundle.manifest, options)
     )
     draws = range(not options.with_original, options.draws + 1) if options.draws else [None]
-    writer = None
-    is_read_again = options.draws or needs_two_passes(bundle.manifest, options)
-    with source.replayable() if is_read_again else nullcontext(source) as source:
+    manifest, writer = bundle.manifest, None
+    names = manifest.long_form.long_names if manifest.long_form else manifest.schema.input_names
+    is_read_again = options.draws or needs_two_passes(manifest, options)
+    with ExitStack() as stack:
+        source = stack.enter_context(source.replayable()) if is_read_again else source
+        context = [stack.enter_context(own.replayable()) for own in context]
+        wide_context = [as_wide(own, manifest.long_form) for own in context]
         for number, draw in enumerate(draws):
-            with source.open(options, bundle.manifest.schema.input_names) as table:
-                filler = Filler(
-                    bundle, source, table, options, context, output.is_in_place, is_just_fitted
+            with source.open(options, names) as table:
+                long = manifest.long_form and LongRun(
+                    manifest, source, table, options, context, output.is_in_place
                 )
+                read = (long.wide, long.wide, long.options) if long else (source, table, options)
+                filler = Filler(bundle, *read, wide_context, output.is_in_place, is_just_fitted)
                 patcher, is_last = patcher_of(filler, draw), draw == draws[-1]
+                added = long.added_names(patcher) if long else patcher.added_names
                 writer = writer or output.writer(
-                    filler.codec, patcher.added_names, options.with_original
+                    (long or filler).codec, added, options.with_original
                 )
                 progress("Filling", number / len(draws))
-                with _saying_how_far(filler, output):
-                    for prepared in filler.run(
-                        patcher.request, partial(_prepared, writer, patcher, is_last)
-                    ):
+                prepare = partial(_prepared, writer, is_last)
+                ready = (
+                    long.run(filler, patcher, prepare)
+                    if long
+                    else _patched(filler, patcher, prepare)
+                )
+                with _saying_how_far(output) as written:
+                    for n_rows, prepared in ready:
                         writer.write(prepared)
+                        written.append(n_rows)
                         progress("Filling", (number + table.share_read()) / len(draws))
                     if is_last:
                         writer.finish()
     outcome = filler.outcome()
+    if long:
+        long.amend(outcome)
     outcome.output = output.name
     outcome.warnings += writer.warnings() if writer else []
     return outcome
@@ -76,34 +95,40 @@ def _batch_bytes(manifest: Manifest, options: Options) -> int | None:
     series, n_rows = manifest.series, 2_000
     if not (series or options.interval or options.draws):
         return None
-    if series:  # a batch should outweigh the neighbours that are read again with it
+    if series and fits_in_memory(manifest, series.n_groups):
+        # A batch should outweigh the neighbours that are read again with it
         n_rows = max(
             n_rows, 2 * series.n_groups * series.frequency.lookahead // series.frequency.step
         )
     return min(max(1_200_000, 8 * n_rows * len(manifest.schema.columns)), 24 << 20)
 
 
-def _prepared(writer: Writer, patcher: Patcher, is_last: bool, filled: Filled) -> object:
+def _patched(
+    filler: Filler, patcher: Patcher, prepare: Callable[[Batch, Patch], Ready]
+) -> Iterator[Ready]:
+    return filler.run(patcher.request, lambda filled: prepare(filled.batch, patcher.patch(filled)))
+
+
+def _prepared(writer: Writer, is_last: bool, batch: Batch, patch: Patch) -> Ready:
     # Comments and footers come once, with the last copy of the table.
-    return writer.prepare(
-        filled.batch if is_last else filled.batch.rows_only(), patcher.patch(filled)
-    )
+    return batch.n_rows, writer.prepare(batch if is_last else batch.rows_only(), patch)
 
 
 @contextmanager
-def _saying_how_far(filler: Filler, output: Output) -> Iterator[None]:
+def _saying_how_far(output: Output) -> Iterator[list[int]]:
     """What has gone down a pipe cannot be taken back, so a failure says how much that was."""
+    n_rows: list[int] = []
     try:
-        yield
+        yield n_rows
     except BrokenPipeError:
         raise
     except (ImputeError, OSError, RuntimeError) as failure:
         if isinstance(failure, RuntimeError) and not is_cuda_failure(failure):
             raise
         error = cuda_failed(failure) if is_cuda_failure(failure) else failure
-        if not (output.is_stream and filler.tallies.n_rows):
+        if not (output.is_stream and any(n_rows)):
             raise error from None
-        written = count(filler.tallies.n_rows, "row")
+        written = count(sum(n_rows), "row")
         raise ImputeError(
             f"{explain(error)} The output is incomplete: it stops after {written}."
         ) from None

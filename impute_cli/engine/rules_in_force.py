@@ -16,7 +16,9 @@ from impute_cli.threads import n_threads, ordered_map
 
 
 def needs_two_passes(manifest: Manifest, options: Options) -> bool:
-    return not options.no_rules and any(rule.reads_the_file for rule in manifest.rules)
+    """A series stays a stream: on a pipe, its stations' constants are held like any state."""
+    is_a_stream = manifest.series and not manifest.series.is_panel
+    return not (options.no_rules or is_a_stream) and any(r.reads_the_file for r in manifest.rules)
 
 
 def rules_in_force(
@@ -37,6 +39,7 @@ def rules_in_force(
             raise ImputeError(f"{lack}.")
         warnings.append(f"{lack}. It was not applied.")
 
+    rules = [rule for rule in rules if source.is_replayable or not rule.reads_the_file]
     tested = [r for r in rules if r.reads_the_file or not (r.is_stated or is_just_fitted)]
     studied: Iterable[Sequence[object]] = ()
     if tested and source.is_replayable:

@@ -27,48 +27,56 @@ _N_STRETCHES = 24
 _ROWS_IN_A_DIGEST = 20
 
 
+# For a table, what gives a batch and its rows' numbers a chance each. The lowest chances are taken.
+Chances = Callable[[Table], Callable[[Batch, np.ndarray], np.ndarray]]
+
+
+def in_runs(length: int, seed: int) -> Chances:
+    return lambda table: lambda batch, rows: row_chances(seed, rows // length)
+
+
 class _Chosen(NamedTuple):
     cells: Cells
     rows: np.ndarray  # counted through all the tables
+    chances: np.ndarray
 
 
 class _Reservoir:
-    """The rows with the lowest random keys. Rows in a run of `run_length` share their key."""
-
-    def __init__(self, size: int, run_length: int, seed: int) -> None:
-        self._size, self._run_length, self._seed = size, run_length, seed
-        self._highest_key = 1.0
+    def __init__(self, size: int, chances: Chances) -> None:
+        self._size, self._of_table, self._highest = size, chances, 1.0
         self.by_table: list[list[_Chosen]] = []
+
+    def begin(self, table: Table, first_row: int, is_whole: Sequence[bool]) -> None:
+        self._chances = self._of_table(table)
+        self.by_table.append([self.choose(table.head.split(0)[0], first_row, is_whole)])
 
     def choose(self, batch: Batch, first_row: int, is_whole: Sequence[bool]) -> _Chosen:
         rows = first_row + np.arange(batch.n_rows)
-        kept = np.flatnonzero(self._keys(rows) <= self._highest_key)
+        chances = self._chances(batch, rows)
+        kept = np.flatnonzero(chances <= self._highest)
         lines, batch = batch.places()[kept], batch if len(kept) == len(rows) else batch.take(kept)
         columns = [_own_copy(batch.cells(j), whole) for j, whole in enumerate(is_whole)]
         is_quoted = np.column_stack([batch.quoted(j) for j in range(len(columns))])
-        return _Chosen(Cells(columns, is_quoted, lines), rows[kept])
+        origins = batch.origins if isinstance(batch, Cells) else None
+        return _Chosen(Cells(columns, is_quoted, lines, origins), rows[kept], chances[kept])
 
     def prune(self, slack: float) -> None:
-        rows = np.concatenate([part.rows for parts in self.by_table for part in parts])
-        if len(rows) > self._size * slack:
-            self._highest_key = np.partition(self._keys(rows), self._size - 1)[self._size - 1]
+        chances = np.concatenate([part.chances for parts in self.by_table for part in parts])
+        if len(chances) > self._size * slack:
+            self._highest = np.partition(chances, self._size - 1)[self._size - 1]
             self.by_table = [[self._lowest(parts)] for parts in self.by_table]
 
     def chosen(self) -> list[_Chosen]:
         self.prune(1)
         return list(map(self._lowest, self.by_table))
 
-    def _keys(self, rows: np.ndarray) -> np.ndarray:
-        return row_chances(self._seed, rows // self._run_length)
-
     def _lowest(self, parts: list[_Chosen]) -> _Chosen:
-        cells, rows = Cells.join([p.cells for p in parts]), np.concatenate([p.rows for p in parts])
-        kept = np.flatnonzero(self._keys(rows) <= self._highest_key)
-        return (
-            _Chosen(cells, rows)
-            if len(kept) == len(rows)
-            else _Chosen(cells.take(kept), rows[kept])
-        )
+        cells, rows, chances = zip(*parts, strict=True)
+        joined = _Chosen(Cells.join(cells), np.concatenate(rows), np.concatenate(chances))
+        kept = np.flatnonzero(joined.chances <= self._highest)
+        if len(kept) == len(joined.rows):
+            return joined
+        return _Chosen(joined.cells.take(kept), joined.rows[kept], joined.chances[kept])
 
 
 def draw_sample(
@@ -77,6 +85,7 @@ def draw_sample(
     may_be_series: Callable[[Table], bool] = lambda table: False,
     progress: Progress = no_progress,
     schema: Schema | None = None,
+    chances: Chances | None = None,
 ) -> Sample:
     """With the `schema` of a fit, the header is found by its names, and its labels stay whole."""
     reservoirs: list[_Reservoir] = []
@@ -90,7 +99,9 @@ def draw_sample(
                 size = np.clip(_MOST_CELLS // len(table.names), _FEWEST_ROWS, _MOST_ROWS)
                 size = int(size * max(EFFORTS[options.effort], 1))
                 run_lengths = [1, size // _N_STRETCHES] if may_be_series(table) else [1]
-                reservoirs = [_Reservoir(size, length, options.seed) for length in run_lengths]
+                reservoirs = [
+                    _Reservoir(size, chances or in_runs(n, options.seed)) for n in run_lengths
+                ]
             is_whole = _are_labels_on_request(table, options, schema)
             n_rows = _add_table(table, reservoirs, n_rows, is_whole, n_threads(options))
             tables.append(CellTable(table, Cells([], np.zeros(0), np.zeros(0))))
@@ -139,7 +150,7 @@ def _add_table(
         return [reservoir.choose(*item, is_whole) for reservoir in reservoirs], item[0].n_rows
 
     for reservoir in reservoirs:
-        reservoir.by_table.append([reservoir.choose(table.head.split(0)[0], n_rows, is_whole)])
+        reservoir.begin(table, n_rows, is_whole)
     for parts, n_more in ordered_map(choose, numbered(table.batches(), n_rows), threads):
         n_rows += n_more
         for reservoir, part in zip(reservoirs, parts, strict=True):
@@ -181,7 +192,6 @@ def _aligned(tables: list[CellTable], notes: list[str]) -> list[CellTable]:
         positions = [found.get(name, -1) for name in names]
         columns = [*cells.columns, pl.Series([None] * cells.n_rows, dtype=pl.String)]
         is_quoted = np.column_stack([cells.is_quoted, np.zeros(cells.n_rows, bool)])[:, positions]
-        aligned.append(
-            CellTable(table, Cells([columns[i] for i in positions], is_quoted, cells.lines), names)
-        )
+        own = replace(cells, columns=[columns[i] for i in positions], is_quoted=is_quoted)
+        aligned.append(CellTable(table, own, names))
     return aligned

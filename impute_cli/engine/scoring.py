@@ -13,7 +13,7 @@ from impute_cli.columns.kinds.angle import Angle
 from impute_cli.columns.kinds.contract import Scored
 from impute_cli.columns.kinds.pile import Pile
 from impute_cli.engine.held_out import Split
-from impute_cli.engine.prepare import Prepared
+from impute_cli.engine.prepared import Prepared
 from impute_cli.models.stacker import HeldOut
 from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.rules.carried_down import CarriedDown

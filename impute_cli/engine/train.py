@@ -12,7 +12,8 @@ from impute_cli.columns.column import Role
 from impute_cli.columns.decoding import Moved, settle
 from impute_cli.columns.matrix import Wild, unstandardize
 from impute_cli.engine.held_out import Split, first_inputs, hold_out
-from impute_cli.engine.prepare import Prepared, prepare
+from impute_cli.engine.prepare import prepare
+from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.scoring import Scores, held_out_error, score_held_out
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.layout.timeline import longest_run
@@ -39,15 +40,19 @@ def model_name(options: Options) -> str:
 def read_for_training(sources: Sequence[Source], options: Options, progress: Progress) -> Prepared:
     name = model_name(options)
     known = entry(name)
-    if (options.time or options.by) and (options.target or not known.series):
+    if (options.time or options.by) and (options.target or not (known.series or options.variable)):
         which = "--target" if options.target else f"-m {name}"
         raise UsageError(f"{which} works on one row at a time, so it cannot use --time or --by.")
-    may_use_time = bool(known.series) and not (options.no_time or options.target)
+    if options.variable and options.target:
+        raise UsageError("--target needs a column for each variable, so it cannot use --variable.")
+    may_use_time = bool(known.series) and not (
+        options.target or (options.no_time and not options.by)
+    )
     if not may_use_time or not known.table:
         _settings(options, is_series=may_use_time)  # a mistyped setting fails before the wait
     if options.device == "cuda":
         require_cuda()
-    prepared = prepare(sources, options, progress, may_use_time, needs_time=not known.table)
+    prepared = prepare(sources, options, progress, bool(known.series), needs_time=not known.table)
     return prepared.plain() if known.is_plain else prepared
 
 
@@ -91,6 +96,7 @@ def train(
             "absurd" if series else "lone"
         ),  # in a series a lone far reading may start a new level
         series,
+        prepared.long_form,
         msgspec.to_builtins(predictor_settings),
         prepared.sample.digests,
         cast(tuple[AnyRule, ...], prepared.rules),

@@ -9,7 +9,8 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Column
-from impute_cli.engine.prepare import Prepared, prepare_for, prepare_like
+from impute_cli.engine.prepare import prepare_for, prepare_like
+from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.train import train
 from impute_cli.errors import ImputeError, explain
 from impute_cli.evaluation.fills import Fills, fills_of

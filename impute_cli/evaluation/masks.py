@@ -24,7 +24,7 @@ def choose_hidden(
         chosen = draws < _chances(values[:, rng.choice(deciders, values.shape[1])], rate)
         chosen[:, deciders] = False
     elif pattern == "blocks":
-        chosen = OutagePattern.like(~is_known).draw_exactly(values.shape, rate, rng)
+        chosen = OutagePattern.like(~is_known).draw_exactly(np.zeros(values.shape, bool), rate, rng)
     elif pattern == "own":
         holes = ~is_known & is_open
         if not holes.any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.column import Column
-from impute_cli.engine.prepare import Prepared
+from impute_cli.engine.prepared import Prepared
 from impute_cli.errors import listing
 
 

@@ -8,7 +8,7 @@ from impute_cli.columns.matrix import Wild
 from impute_cli.columns.names import locate
 from impute_cli.columns.reading import Reading
 from impute_cli.columns.sample import Sample
-from impute_cli.engine.prepare import Prepared, encoded
+from impute_cli.engine.prepared import Prepared, encoded
 from impute_cli.errors import ImputeError, listing
 from impute_cli.evaluation.masks import choose_hidden
 from impute_cli.evaluation.metrics import Trial
@@ -68,7 +68,7 @@ def truth_trial(prepared: Prepared, complete: Sample) -> Trial:
     positions = locate(prepared.schema.input_names, complete.names)
     if missing := [column.name for column in columns if column.name not in positions]:
         raise ImputeError(f"--truth: {source} lacks {listing(missing)}.")
-    if not np.array_equal(complete.rows, prepared.sample.rows):
+    if complete.n_rows != prepared.sample.n_rows:
         raise ImputeError(
             f"--truth: {source} has {complete.n_rows:,} rows, not {prepared.sample.n_rows:,}."
         )

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from impute_cli.bundle import Bundle
-from impute_cli.columns.column import Schema
 from impute_cli.columns.sample import Sample
-from impute_cli.engine.prepare import Prepared, prepare, prepare_for
+from impute_cli.engine.prepare import prepare, prepare_for, sample_for
+from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.sampling import draw_sample
 from impute_cli.engine.train import model_name, require_something_to_learn
 from impute_cli.errors import UsageError
@@ -25,9 +25,11 @@ from impute_cli.evaluation.ranking import (
 )
 from impute_cli.evaluation.remarks import flattery, unseen_labels
 from impute_cli.evaluation.trials import hiding_trial, truth_trial
+from impute_cli.layout.pivot import as_wide
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.models.nn.devices import require_cuda
 from impute_cli.options import Options
+from impute_cli.tables.base import Batch
 from impute_cli.tables.source import Source
 
 _DEFAULT_RATE = 0.1
@@ -57,9 +59,7 @@ def evaluate(
     tried = [Candidate(BUNDLE)] * bool(bundle) + candidates(models, options, is_series)
     rate = (0 if options.target else _DEFAULT_RATE) if plan.rate is None else plan.rate
     pattern = "truth" if plan.truth else plan.pattern or ("blocks" if is_series else "random")
-    real_holes = plan.truth and truth_trial(
-        base, _sample(plan.truth, base.schema, is_series, options, progress)
-    )
+    real_holes = plan.truth and truth_trial(base, _true_rows(plan.truth, base, options, progress))
 
     contest = Contest(base, bundle, tried, target, options)
 
@@ -120,11 +120,14 @@ def evaluate(
     return Evaluation(figures, base, trial, fills)
 
 
-def _sample(
-    source: Source, schema: Schema, is_series: bool, options: Options, progress: Progress
-) -> Sample:
-    sample = draw_sample([source], options, lambda _: is_series, progress, schema)
-    return sample.stretches or sample
+def _true_rows(source: Source, base: Prepared, options: Options, progress: Progress) -> Sample:
+    def chances(batch: Batch, rows: np.ndarray) -> np.ndarray:
+        return 2.0 * ~np.isin(rows, base.sample.rows)
+
+    wide = as_wide(source, base.long_form)
+    return draw_sample(
+        [wide], options, progress=progress, schema=base.schema, chances=lambda _: chances
+    )
 
 
 def _prepare(
@@ -138,13 +141,10 @@ def _prepare(
             raise UsageError(
                 "evaluate -b scores the bundle as it is: leave out the column options."
             )
-        manifest = bundle.manifest
         prepared = prepare_for(
-            manifest, _sample(source, manifest.schema, bool(manifest.series), options, progress)
+            bundle.manifest, sample_for(bundle.manifest, source, options, progress)
         )
     else:
-        prepared = prepare(
-            [source], options, progress, may_use_time=not (options.no_time or options.target)
-        )
+        prepared = prepare([source], options, progress)
     require_something_to_learn(prepared, needs_a_model=True)
     return prepared

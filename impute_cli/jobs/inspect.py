@@ -8,12 +8,17 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
+from impute_cli.columns.rows import Rows
+from impute_cli.engine.gap_lengths import GapLengths
 from impute_cli.engine.hole_map import HoleMap
-from impute_cli.engine.outcome import describe_series, rule_outcome, summarize
+from impute_cli.engine.outcome import describe_long_form, describe_series, rule_outcome, summarize
 from impute_cli.engine.prepare import prepare
 from impute_cli.engine.rules_in_force import rules_in_force
 from impute_cli.engine.tally import RuleTally
 from impute_cli.engine.train import train
+from impute_cli.layout.pivot import as_wide
+from impute_cli.layout.segments import Stamps
+from impute_cli.layout.stamping import Stamper
 from impute_cli.models.contract import Progress, no_progress
 from impute_cli.options import Options
 from impute_cli.tables.base import Batch, numbered
@@ -52,6 +57,7 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
         "rows": manifest.n_rows,
         "rows_sampled": manifest.n_rows_sampled,
         "series": describe_series(manifest),
+        "long_form": describe_long_form(manifest),
         "columns": columns,
         "rules": msgspec.to_builtins(
             [rule_outcome(rule, manifest.schema, RuleTally()) for rule in manifest.rules]
@@ -63,31 +69,46 @@ def inspect_table(
     source: Source, options: Options, progress: Progress = no_progress
 ) -> dict[str, Any]:
     with source.replayable() as source:
-        prepared = prepare([source], options, progress, may_use_time=not options.no_time)
+        prepared = prepare([source], options, progress)
         manifest = train(
             prepared, replace(options, model="mean"), progress, is_needed=False
         ).manifest
         n_rows = prepared.sample.n_rows
         n_bins = min(_N_BINS, max(n_rows, 1))
+        if manifest.long_form:
+            options = manifest.long_form.for_the_wide_table(
+                options, [c.name for c in manifest.long_form.schema.columns]
+            )
+        source, series = as_wide(source, manifest.long_form), manifest.series
         with source.open(options) as table:
             codec = Codec(manifest.schema, table, options, manifest.wild)
             rulebook, _ = rules_in_force(manifest, codec, source, options, is_just_fitted=True)
+            stamps_of, gaps = (
+                series and Stamper(series, codec),
+                GapLengths(len(codec.columns), series),
+            )
 
-            def mapped(item: tuple[Batch, int]) -> HoleMap:
-                return HoleMap(
-                    codec,
-                    rulebook.rules,
-                    rulebook.apply(codec, codec.encode(*item)),
-                    n_rows,
-                    n_bins,
+            def mapped(item: tuple[Batch, int]) -> tuple[HoleMap, Rows, Stamps | None]:
+                rows = rulebook.apply(codec, codec.encode(*item))
+                return (
+                    HoleMap(codec, rulebook.rules, rows, n_rows, n_bins),
+                    rows,
+                    stamps_of(item[0]) if stamps_of else None,
                 )
 
-            holes = mapped((table.head.split(0)[0], 0))
-            for more in ordered_map(mapped, numbered(table.batches()), n_threads(options)):
+            holes = mapped((table.head.split(0)[0], 0))[0]
+            for more, rows, stamps in ordered_map(
+                mapped, numbered(table.batches()), n_threads(options)
+            ):
                 holes.add(more)
+                gaps.add(rows, stamps)
                 progress("Counting", table.share_read())
             dialect = table.describe() | ({} if table.is_typed else {"decimal": codec.decimal})
-
+        if gaps.needs_a_sort and stamps_of:
+            with source.open(options) as again:
+                gaps.count_sorted(
+                    (codec.encode(batch), stamps_of(batch)) for batch in again.batches()
+                )
     outcome = summarize(manifest, codec, holes.tallies, codec.stated)
     rows_in_bin = np.diff(-(-np.arange(n_bins + 1) * n_rows // n_bins)).clip(1)
     columns = [
@@ -99,7 +120,7 @@ def inspect_table(
             "kinds": outcome.columns[position].kinds,
             "holes": outcome.columns[position].holes,
             "markers": outcome.columns[position].markers,
-            "longest_gap": int(holes.longest[position]),
+            "longest_gap": int(gaps.longest[position]),
             "map": (holes.bins[position] / rows_in_bin).round(4).tolist(),
         }
         for position, column in enumerate(codec.columns)
@@ -114,6 +135,7 @@ def inspect_table(
         "rows": n_rows,
         "dialect": dialect,
         "series": outcome.series,
+        "long_form": outcome.long_form,
         "columns": columns,
         "rules": msgspec.to_builtins(outcome.rules),
         "patterns": patterns,

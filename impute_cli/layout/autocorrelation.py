@@ -1,11 +1,11 @@
 """How much a sample's rows have in common with their neighbours in time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
 
-from impute_cli.columns.column import Role, Schema
+from impute_cli.columns.column import Column, Role
 from impute_cli.layout.timeline import Timeline
 
 _MOST_CHANNELS = 200
@@ -13,33 +13,50 @@ _FEWEST_STEPS = 24
 
 
 class Channels:
-    def __init__(self, schema: Schema, values: np.ndarray) -> None:
-        self._columns, self._values = schema.inputs, values
+    def __init__(self, columns: Sequence[Column], values: np.ndarray) -> None:
+        """Of a model's inputs, and its X."""
+        self._columns, self._values = columns, values
         self._ranks: dict[int, np.ndarray] = {}
+
+    def take(self, rows: np.ndarray) -> "Channels":
+        return Channels(self._columns, self._values[rows])
 
     def without(self, names: Collection[str]) -> np.ndarray:
         """The standardized ranks of the numbers or, failing those, of having the commonest label."""
-        kept = [
-            j for j, c in enumerate(self._columns) if c.name not in names and c.role != Role.FLAG
-        ]
-        kept = [j for j in kept if self._columns[j].numbers] or kept
-        ranks = [self._rank(j) for j in kept[:_MOST_CHANNELS]]
+        kept = self._others(names)
+        ranks = [self._rank(j) for j in [j for j in kept if self._columns[j].numbers] or kept]
         return np.array(ranks).reshape(len(ranks), len(self._values)).T
 
-    def unexplained(self, channels: np.ndarray) -> np.ndarray:
-        """What is left of each channel once the rest of its row has had its say."""
-        labels = self._values[:, [not column.numbers for column in self._columns]]
+    def unexplained(self, names: Collection[str]) -> np.ndarray:
+        """What is left of each of those once the rest of its row has had its say."""
+        channels, others = self.without(names), self._others(names)
+        labels = self._values[:, [j for j in others if not self._columns[j].numbers]]
         one_hot = (labels[:, :20, None] == np.arange(12)).reshape(len(labels), -1)
+        one_hot = one_hot[:, one_hot.any(axis=0) & (labels.shape[1] < len(others))]
         known = np.column_stack([np.nan_to_num(channels), one_hot, np.ones(len(labels))])
         precision = np.linalg.inv(known.T @ known + np.eye(known.shape[1]))
-        return np.where(np.isnan(channels), np.nan, (known @ precision)[:, : channels.shape[1]])
+        return np.where(np.isnan(channels), np.nan, known @ precision[:, : channels.shape[1]])
+
+    def agreement(self, pairs: np.ndarray, names: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
+        """For each other column, the share of the pairs of rows that are equal, and of how many."""
+        first, second = self._values[pairs][..., self._others(names)]
+        n_compared = (~np.isnan(first + second)).sum(axis=0)
+        return (first == second).sum(axis=0) / n_compared.clip(1), n_compared
+
+    def _others(self, names: Collection[str]) -> list[int]:
+        kept = [
+            j
+            for j, column in enumerate(self._columns)
+            if column.name not in names and column.role != Role.FLAG
+        ]
+        return kept[:_MOST_CHANNELS]
 
     def _rank(self, j: int) -> np.ndarray:
         if j not in self._ranks:
             cells = pl.Series(self._values[:, j]).fill_nan(None)
             cells = cells if self._columns[j].numbers else cells == cells.drop_nulls().mode().min()
-            ranks = cells.rank().cast(pl.Float64).to_numpy()
-            self._ranks[j] = (ranks - np.nanmean(ranks)) / (np.nanstd(ranks) + 1e-9)
+            ranks = cells.rank().cast(pl.Float64)
+            self._ranks[j] = ((ranks - ranks.mean()) / (ranks.std(ddof=0) or 1)).to_numpy()
         return self._ranks[j]
 
 
@@ -47,7 +64,7 @@ def roughness(channels: np.ndarray, timeline: Timeline) -> float:
     """How unlike neighbours are: 0 is equal, and 1 unrelated."""
     first, second = _neighbours(channels, timeline)
     squares = (first - second) ** 2
-    return float(np.nansum(squares) / 2 / max((~np.isnan(squares)).sum(), 1))
+    return float((np.nansum(squares) / 2 + 1) / ((~np.isnan(squares)).sum() + 1))
 
 
 def share_smooth(channels: np.ndarray, timeline: Timeline) -> float:

@@ -5,41 +5,78 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from impute_cli.columns.clock import NO_TIME
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role
 from impute_cli.errors import ImputeError, UsageError, count
-from impute_cli.layout.segments import Stamps
+from impute_cli.layout.frequency import months_in
+from impute_cli.layout.long_form import LongForm
+from impute_cli.layout.segments import Stamps, key_text
 from impute_cli.layout.series import SeriesSpec
+from impute_cli.layout.stamping import Stamper
+from impute_cli.options import Options
 from impute_cli.tables.base import Batch
 from impute_cli.tables.date_words import DAY
+from impute_cli.tables.source import Source
 
 _CELLS_AT_ONCE = 200_000
 
 
 class RowInserter:
     def __init__(
-        self, codec: Codec, spec: SeriesSpec, key_positions: Sequence[int], n_fitted: int
+        self, codec: Codec, spec: SeriesSpec, stated_by: Sequence[str], n_fitted: int
     ) -> None:
-        if not spec.clock.columns or (spec.clock.is_calendar and spec.frequency.step >= 28 * DAY):
-            raise UsageError("--insert-rows needs a time column with steps of one length.")
-        self._codec, self._clock, self._step = codec, spec.clock, spec.frequency.step
+        if not spec.clock.columns:
+            raise UsageError("--insert-rows needs a time column.")
+        self._codec, self._spec, self._clock = codec, spec, spec.clock
+        self._stated_by, self._stamps = stated_by, Stamper(spec, codec, stated_by)
         # A word that every row has, such as a station's name, belongs in the new rows too.
         everywhere = [
             i
             for i, c in enumerate(codec.columns)
             if c.role == Role.FLAG and c.n_readings == n_fitted
         ]
-        self._copied = [*key_positions, *everywhere]
-        n_readings = max((column.n_readings for column in codec.inputs), default=0)
-        self._most = n_readings // max(spec.n_groups, 1)  # as many as the fit had of a station
+        self._copied = [*self._stamps.key_positions, *everywhere]
+        self._most = n_fitted // max(spec.n_groups, 1)  # as many as the fit had of a station
+        self._steps_of: Callable[[Batch], np.ndarray] = lambda batch: np.full(
+            batch.n_rows, spec.frequency.step
+        )
         self._rows_at_once = max(_CELLS_AT_ONCE // len(codec.columns), 1)
         self._last: dict[str, int] = {}
         self._direction = 0
         self.n_inserted = self._n_jumps = 0
 
-    def remember(self, stamps: Stamps) -> pl.Series:
+    @classmethod
+    def of_long_form(
+        cls, codec: Codec, form: LongForm, spec: SeriesSpec, n_fitted: int
+    ) -> "RowInserter":
+        """Each variable of each subject has a clock of its own."""
+        inserter = cls(codec, replace(spec, by=(*form.keys, form.variable)), (), n_fitted)
+        inserter._copied += [
+            codec.positions[name] for name in form.descriptions if name in codec.positions
+        ]
+
+        def steps_of(batch: Batch) -> np.ndarray:
+            names = key_text(batch.cells(codec.positions[form.variable]))
+            return names.replace_strict(form.variables, form.own_steps, default=2**62).to_numpy()
+
+        inserter._steps_of = steps_of
+        return inserter
+
+    def recall(self, context: Sequence[Source], options: Options) -> None:
+        """Where the rows before this table's ended."""
+        schema, reading = self._codec.schema, Options(decimal=options.decimal)
+        for source in context:
+            with source.open(options, schema.input_names) as table:
+                stamps_of = Stamper(
+                    self._spec, Codec(schema, table, reading, self._codec.wild), self._stated_by
+                )
+                for batch in table.batches():
+                    self._remember(stamps_of(batch))
+
+    def _remember(self, stamps: Stamps) -> pl.Series:
         """Note each group's latest time, and give the time before each row's."""
         times = pl.Series(stamps.elapsed).replace(NO_TIME, None)
         frame = pl.DataFrame({"group": stamps.groups, "time": times})
@@ -49,19 +86,19 @@ class RowInserter:
         self._last |= dict(frame.drop_nulls().unique("group", keep="last").iter_rows())
         return before
 
-    def insert(
-        self, batches: Iterable[Batch], stamps_of: Callable[[Batch], Stamps]
-    ) -> Iterator[Batch]:
+    def insert(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            stamps = stamps_of(batch)
+            stamps = self._stamps(batch)
             steps = (
-                (pl.Series(stamps.elapsed).replace(NO_TIME, None) - self.remember(stamps))
+                (pl.Series(stamps.elapsed).replace(NO_TIME, None) - self._remember(stamps))
                 .fill_null(0)
                 .to_numpy()
             )
-            steps = steps + DAY * ((steps < -DAY // 2) & self._clock.is_time_of_day)
+            steps = steps + self._clock.turn * (steps < -self._clock.turn // 2)
             self._check_order(steps, batch)
-            n_missing = (np.rint(steps * self._direction / self._step).astype(np.int64) - 1).clip(0)
+            n_missing = (
+                np.rint(steps * self._direction / self._steps_of(batch)).astype(np.int64) - 1
+            ).clip(0)
             self._n_jumps += int((n_missing > self._most).sum())
             n_missing[n_missing > self._most] = 0
             # A few rows may call for millions of new ones, which go on in pieces.
@@ -97,13 +134,16 @@ class RowInserter:
             1 + np.arange(len(before)) - np.repeat(np.cumsum(n_missing) - n_missing, n_missing)
         )
         # Whole days keep their time of day through a change of daylight saving.
-        spans = (n_missing + 1) * self._step * self._direction if self._step % DAY == 0 else steps
-        shift = ordinal * self._step * self._direction - spans[before]
+        step = self._steps_of(batch)[before]
+        n_back, is_days = (ordinal - n_missing[before] - 1) * self._direction, step % DAY == 0
+        shift = np.where(is_days, n_back * step, ordinal * step * self._direction - steps[before])
+        if self._clock.is_calendar and (n_months := months_in(step)).any():
+            shift = np.where(n_months, _by_months(stamps.wall[before], n_back * n_months), shift)
         positions = [self._codec.positions[name] for name in self._clock.columns]
         like = [batch.cells(position).gather(before) for position in positions]
         examples = [self._codec.table.head.cells(position) for position in positions]
         wall, elapsed = stamps.wall[before] + shift, stamps.elapsed[before] + shift
-        if self._step % DAY == 0 and (zone := getattr(like[0].dtype, "time_zone", None)):
+        if (step >= DAY).all() and (zone := getattr(like[0].dtype, "time_zone", None)):
             local = (
                 pl.Series(wall)
                 .cast(pl.Datetime("ms"))
@@ -114,3 +154,16 @@ class RowInserter:
         cells = {position: batch.cells(position).gather(before) for position in self._copied}
         self.n_inserted += len(before)
         return batch.with_rows(before, cells | dict(zip(positions, times, strict=True)))
+
+
+def _by_months(wall: np.ndarray, n_months: np.ndarray) -> np.ndarray:
+    """The shifts that take times so many months on. The last of a month stays the last."""
+    times = pl.Series(wall).cast(pl.Datetime("ms"))
+    moved = times.dt.offset_by(pl.Series(n_months).cast(pl.String) + "mo")
+    return (
+        moved.dt.month_end()
+        .zip_with(times == times.dt.month_end(), moved)
+        .dt.epoch("ms")
+        .to_numpy()
+        - wall
+    )

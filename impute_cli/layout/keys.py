@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -12,21 +12,23 @@ from impute_cli.columns.clock import ROW_ORDER, Clock, find_clock
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.names import choose, locate, words_of
 from impute_cli.columns.sample import Sample
+from impute_cli.columns.time_parts import PARTS, SPELLINGS, can_be, is_named, read_parts
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.options import Options
 from impute_cli.tables.base import Table
 from impute_cli.tables.date_words import DATE_OR_TIME, TIME_OF_DAY, TIME_WORDS
 
 _COUNTING_WORDS = {"t", "seconds", "sec", "ms", "elapsed", "step", "tick", "record", "cycle"}
-_DATE_PARTS = ("year", "month", "day", "hour", "minute")
-_PERIOD_WORDS = {*_DATE_PARTS, "week", "second"}
+_PERIOD_WORDS = {"year", "quarter", "month", "week", "day", "doy", "hour", "minute", "second"}
+_OCCASION_WORDS = {"visit", "wave", "period", "round", "session", "days", "weeks", "months"}
 _STATION = re.compile(
     r"station|device|site|sensor|logger|node|location|machine|unit|meter|plant|well|city|country"
     r"|store|host|patient|subject|room|id"
 )
 _KEY_ROLES = (Role.CATEGORY, Role.IDENTIFIER, Role.TEXT, Role.BOOLEAN, Role.NUMBER)
+FEW_VALUES = 50
 _FEWEST_TICKS = 23
-_MOST_KEYS = 6
+_MOST_KEYS, _MOST_COLUMNS = 8, 60
 
 
 def is_clock_name(name: str) -> bool:
@@ -34,6 +36,10 @@ def is_clock_name(name: str) -> bool:
     return bool(words & (TIME_WORDS | _COUNTING_WORDS)) or (
         len(words) == 1 and words <= _PERIOD_WORDS
     )
+
+
+def is_occasion_name(name: str) -> bool:
+    return is_clock_name(name) or bool((_OCCASION_WORDS | _PERIOD_WORDS) & set(words_of(name)))
 
 
 def is_station_name(name: str) -> bool:
@@ -58,7 +64,7 @@ def stated_clock(sample: Sample, option: Sequence[str]) -> Clock:
     if list(option) == ["row"] and not locate(["row"], sample.names):
         return ROW_ORDER
     names = choose("--time", option, sample.names)
-    if len(names) > len(_DATE_PARTS):
+    if len(names) > len(SPELLINGS[0]):
         raise UsageError("--time takes one column, a date and a time, or year,month,day,hour.")
     if clock := clock_of(sample, names):
         return clock
@@ -82,26 +88,88 @@ def clock_columns(sample: Sample, columns: Sequence[Column]) -> Iterator[list[st
         named[word] for word in ("hour", "time", "hr") if named.get(word) not in (None, *dates)
     ]
     yield from ([day, time] for day in days for time in times + hours)
-    if len(parts := [named[part] for part in takewhile(named.__contains__, _DATE_PARTS)]) > 2:
-        yield parts
+    yield from _parts_of_a_time(sample, columns)
     yield from ([name] for name in days + times)
     yield from [[column.name] for column in columns if _is_bare_clock(sample, column)][:3]
 
 
-def station_columns(sample: Sample, columns: Sequence[Column]) -> list[str]:
-    """The likeliest first: those named like a station, and those with few values."""
-    ranked = []
-    for column in columns:
+def _parts_of_a_time(sample: Sample, columns: Sequence[Column]) -> Iterator[list[str]]:
+    """Columns that are named so or, side by side, turn as the wheels of a counter do."""
+    names = [
+        column.name
+        for column in columns[:_MOST_COLUMNS]
+        if column.role != Role.EXCLUDED
+        and np.isnan(sample.profile(column.name).numbers).mean() < 0.02
+    ]
+    fitting = {
+        part: [name for name in names if can_be(part, sample.profile(name).distinct[0])]
+        for part in PARTS
+    }
+    named = {
+        part: next((name for name in own if is_named(part, name)), None)
+        for part, own in fitting.items()
+    }
+    found = [
+        [str(named[part]) for part in parts]
+        for parts in SPELLINGS
+        if len({named[part] for part in parts} - {None}) == len(parts)
+    ]
+    for parts, start in product(SPELLINGS, range(len(names))):
+        own = names[start : start + len(parts)]
+        for run in (
+            (own, own[2::-1] + own[3:], own[1::-1] + own[2:]) if len(own) == len(parts) else ()
+        ):
+            if all(
+                name in fitting[part] for name, part in zip(run, parts, strict=True)
+            ) and _turn_together(parts, [sample.profile(name).numbers for name in run]):
+                found.append(run)
+    yield from sorted(found, key=len, reverse=True)[:2]
+
+
+def _turn_together(parts: Sequence[str], columns: Sequence[np.ndarray]) -> bool:
+    """Time mostly moves on by one and the same step, also where a part starts again."""
+    steps = read_parts(parts, columns, 2001).diff().fill_null(0).to_numpy()
+    starts_again = (np.diff(columns[-1], prepend=np.nan) < 0) & (steps > 0)
+    if not (steps > 0).any() or starts_again.sum() < 2:
+        return False
+    is_usual = np.isclose(steps, np.median(steps[steps > 0]), rtol=0.11)
+    return bool(is_usual[steps != 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6)
+
+
+def key_columns(sample: Sample, columns: Sequence[Column]) -> list[Column]:
+    """Those that could name subjects, the likeliest first: by their names, words, and few values."""
+    ranked, n_numbers = [], sum(column.role == Role.NUMBER for column in columns)
+    share_sampled = len(sample.rows) / max(sample.n_rows, 1)
+    for position, column in enumerate(columns[:_MOST_COLUMNS]):
+        is_number = column.role == Role.NUMBER
         if column.role not in _KEY_ROLES or _PERIOD_WORDS.intersection(words_of(column.name)):
             continue
         text, is_named = sample.profile(column.name).text, is_station_name(column.name)
-        most = min(len(text) / 8, 50 if column.role_name == "number" else np.inf)
-        if (
-            text.null_count() <= (0.2 if is_named else 0.01) * len(text)
-            and 1 < text.n_unique() <= most
+        if text.null_count() > (0.2 if is_named else 0.01) * len(text) or (
+            is_number and n_numbers == 1
         ):
-            ranked.append((not is_named, text.n_unique(), column.name))
-    return [name for *_, name in sorted(ranked)[:_MOST_KEYS]]
+            continue
+        n_values = text.n_unique()
+        most = FEW_VALUES if column.role_name == "number" else len(text) * (1 - 0.3 * share_sampled)
+        if 1 < n_values <= min(most, len(text) - 12):
+            ranked.append((not is_named, is_number, position if is_number else n_values, position))
+    return [columns[position] for *_, position in sorted(ranked)[:_MOST_KEYS]]
+
+
+def occasion_columns(sample: Sample, columns: Sequence[Column]) -> list[list[str]]:
+    """Those that could tell a subject's rows apart in time, such as a year or a visit's number."""
+    ranked = []
+    for column in columns[:_MOST_COLUMNS]:
+        profile = sample.profile(column.name)
+        is_named = is_occasion_name(column.name)
+        if (
+            column.role in (Role.NUMBER, Role.IDENTIFIER, Role.CATEGORY)
+            and np.isnan(profile.numbers).mean() < 0.02
+            and len(values := profile.distinct[0]) > 1
+            and (is_named or len(values) <= FEW_VALUES or not (values % 1).any())
+        ):
+            ranked.append((not is_named, len(values), column.name))
+    return [*clock_columns(sample, columns), *([name] for *_, name in sorted(ranked)[:_MOST_KEYS])]
 
 
 def lone_stations(sample: Sample, columns: Sequence[Column]) -> tuple[str, ...]:

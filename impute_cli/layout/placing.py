@@ -1,42 +1,61 @@
 """Place the rows of a sample in time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from impute_cli.columns.clock import ROW_ORDER, Clock
+import numpy as np
+import polars as pl
+
+from impute_cli.columns.clock import Clock
 from impute_cli.columns.number_text import NumberStyle
 from impute_cli.columns.sample import Sample
 from impute_cli.layout.frequency import usual_step
-from impute_cli.layout.segments import MOST_REPEATED, Stamps, place_all, share_repeated
+from impute_cli.layout.segments import (
+    MOST_REPEATED,
+    Stamps,
+    place_all,
+    share_repeated,
+    subject_names,
+)
 from impute_cli.layout.timeline import Timeline
 
 
-def read_times(sample: Sample, clock: Clock) -> list[Stamps]:
-    """For each of the sample's tables."""
-    style = sample.profile(clock.columns[0]).style if clock.columns else NumberStyle()
-    return [
-        Stamps.read(
-            clock, [sample.cells(name)[i] for name in clock.columns], [], table.cells.n_rows, style
-        )
-        for i, table in enumerate(sample.tables)
-    ]
+class Placer:
+    """Reads the clock once, for any choice of subjects."""
 
-
-def place_sample(
-    sample: Sample, clock: Clock, by: Sequence[str], times: list[Stamps] | None = None
-) -> Timeline:
-    parts = []
-    for i, own in enumerate(times or read_times(sample, clock)):
-        keys = [sample.cells(name)[i] for name in by]
-        groups = Stamps.read(ROW_ORDER, [], keys, len(own.wall), NumberStyle()).groups
-        parts.append(Stamps(groups, own.wall, own.elapsed))
-    timeline = _place(clock, Stamps.join(parts))
-    if len(parts) > 1 and (share_repeated(timeline) > MOST_REPEATED or not clock.is_calendar):
-        apart = [
-            Stamps(part.groups + str(i), part.wall, part.elapsed) for i, part in enumerate(parts)
+    def __init__(self, sample: Sample, clock: Clock) -> None:
+        self._sample, self.clock = sample, clock
+        style = sample.profile(clock.columns[0]).style if clock.columns else NumberStyle()
+        parts = [
+            Stamps.read(
+                clock,
+                [sample.cells(name)[i] for name in clock.columns],
+                [],
+                table.cells.n_rows,
+                style,
+            )
+            for i, table in enumerate(sample.tables)
         ]
-        return _place(clock, Stamps.join(apart))  # a file a station, or a file a run
-    return timeline
+        self.times = Stamps.join(parts)
+        self._tables = np.repeat(np.arange(len(parts)), [len(part.wall) for part in parts])
 
+    def names(self, by: Sequence[str]) -> pl.Series:
+        return subject_names([self._sample.profile(name).text for name in by], len(self._tables))
 
-def _place(clock: Clock, stamps: Stamps) -> Timeline:
-    return place_all(clock, usual_step(place_all(clock, 1, stamps)), stamps)
+    def place(self, by: Sequence[str], is_panel: bool = False) -> Timeline:
+        """Subjects are numbered in the order of their names."""
+        stamps = replace(self.times, groups=self.names(by))
+        stamps = stamps.without_strangers() if is_panel else stamps
+        subjects = stamps.groups.rank("dense").cast(pl.Int64) - 1
+        timeline = self._place(replace(stamps, groups=subjects))
+        is_one_clock = self.clock.is_calendar or is_panel
+        if self._tables.any() and (share_repeated(timeline) > MOST_REPEATED or not is_one_clock):
+            # A file a station, or a file a run.
+            apart = (
+                (subjects * len(self._sample.tables) + self._tables).rank("dense").cast(pl.Int64)
+            )
+            return replace(self._place(replace(stamps, groups=apart)), subjects=timeline.subjects)
+        return timeline
+
+    def _place(self, stamps: Stamps) -> Timeline:
+        return place_all(self.clock, usual_step(place_all(self.clock, 1, stamps)), stamps)

@@ -16,6 +16,27 @@ from impute_cli.tables.date_words import DAY, HOUR, SECOND
 MOST_REPEATED = 0.2  # more repeated times than this are several stations, not a stuttering clock
 
 
+KEY_END = "\x1f"
+
+
+def key_text(cells: pl.Series) -> pl.Series:
+    """The same whether a key was saved as 7 or as 7.0."""
+    return as_text(cells).str.strip_suffix(".0")
+
+
+def subject_names(keys: Sequence[pl.Series], n_rows: int) -> pl.Series:
+    names = pl.repeat("", n_rows, eager=True)
+    for key in keys:
+        names = names + key_text(key).fill_null("") + KEY_END
+    return names
+
+
+def names_no_one(names: pl.Series) -> np.ndarray:
+    return (
+        names.str.starts_with(KEY_END) | names.str.contains(2 * KEY_END, literal=True)
+    ).to_numpy()
+
+
 @dataclass(frozen=True)
 class Stamps:
     """What rows say of themselves."""
@@ -33,9 +54,7 @@ class Stamps:
         n_rows: int,
         style: NumberStyle,
     ) -> "Stamps":
-        groups = pl.repeat("", n_rows, eager=True)
-        for key in keys:
-            groups = groups + as_text(key).fill_null("") + "\x1f"
+        groups = subject_names(keys, n_rows)
         if clock.kind == "rows":
             return cls(groups, *np.zeros((2, n_rows), np.int64))
         return cls(groups, *clock.read(times, style))
@@ -49,9 +68,17 @@ class Stamps:
 
     def codes(self, known: dict[str, int]) -> np.ndarray:
         """A number for each row's group. New groups are added to `known`."""
+        if self.groups.dtype.is_integer():  # they have been numbered before
+            return self.groups.to_numpy()
         names = self.groups.unique(maintain_order=True)
-        codes = [known.setdefault(name, len(known)) for name in names]
+        codes = [known.setdefault(name, len(known)) for name in names.to_list()]
         return self.groups.replace_strict(names, codes).to_numpy().astype(np.int64)
+
+    def without_strangers(self) -> "Stamps":
+        """In a panel, rows that name no subject are not one subject."""
+        return Stamps(
+            self.groups, self.wall, np.where(names_no_one(self.groups), NO_TIME, self.elapsed)
+        )
 
     def take(self, rows: np.ndarray | slice) -> "Stamps":
         return Stamps(self.groups[rows], self.wall[rows], self.elapsed[rows])
@@ -71,13 +98,12 @@ class TimeOrder(Enum):
         return arrivals if self is TimeOrder.OLDEST_FIRST else -arrivals
 
 
-@dataclass
-class _Group:
-    segment: int
-    last_time: int
-    last_row: int
-    patience: float  # rows of the file after which its segment is over
-    offset: int = 0
+# Of each subject. `patience` is in rows of the file, after which its segment is over.
+_STATE = np.dtype(
+    [(name, np.int64) for name in ("segment", "time", "row", "offset", "turns")]
+    + [("patience", float)]
+)
+_UNMET = np.array((-1, 0, -1, 0, 0, -1), _STATE)
 
 
 class Segmenter:
@@ -94,63 +120,83 @@ class Segmenter:
         patience: float = np.inf,
         n_groups: int = 1,
         order: TimeOrder = TimeOrder.OLDEST_FIRST,
+        stations: Sequence[str] = (),
     ) -> None:
         """`order` is the one that the rows had in their file. They come here oldest first."""
         self._clock, self._step, self._was_shuffled = clock, step, order is TimeOrder.SHUFFLED
         self._patience, self._n_groups = patience, max(n_groups, 2)
-        self._codes: dict[str, int] = {}
-        self._groups: dict[int, _Group] = {}
+        self.codes = {name: code for code, name in enumerate(stations)}
+        self._states = np.zeros(0, _STATE)
         self.n_rows = self.n_backward = 0
 
     def place(self, stamps: Stamps) -> Timeline:
-        rows = self.n_rows + np.arange(len(stamps.elapsed))
-        n_before = len(self._codes)
-        codes = stamps.codes(self._codes)
+        rows, n_before = self.n_rows + np.arange(len(stamps.elapsed)), len(self.codes)
+        codes = stamps.codes(self.codes)
         n_seen = np.maximum.accumulate(codes + 1).clip(max(n_before, self._n_groups))
-
-        segments, elapsed = -1 - rows, np.zeros(len(rows), np.int64)
+        if (n_new := codes.max(initial=-1) + 1 - len(self._states)) > 0:
+            self._states = np.append(self._states, np.full(n_new, _UNMET))
+        segments, (elapsed, stamped) = -1 - rows, np.zeros((2, len(rows)), np.int64)
         timed = np.flatnonzero(stamps.elapsed != NO_TIME)
-        timed = timed[np.argsort(codes[timed], kind="stable")]
-        for own in np.split(timed, np.flatnonzero(np.diff(codes[timed])) + 1) if len(timed) else ():
-            segments[own], elapsed[own] = self._place_group(
-                int(codes[own[0]]), rows[own], stamps.elapsed[own], stamps.wall[own], n_seen[own]
+        if len(own := timed[np.argsort(codes[timed], kind="stable")]):
+            segments[own], elapsed[own], stamped[own] = self._place_by_subject(
+                codes[own], rows[own], stamps.elapsed[own], stamps.wall[own], n_seen[own]
             )
         self.n_rows += len(rows)
         wall = elapsed if self._clock.kind == "rows" else np.where(segments < 0, 0, stamps.wall)
-        return Timeline(segments, elapsed, wall)
+        return Timeline(segments, elapsed, wall, stamped, codes)
 
-    def open_segments(self) -> set[int]:
+    @property
+    def n_subjects(self) -> int:
+        return int((self._states["row"] >= 0).sum())
+
+    def open_segments(self) -> np.ndarray:
         """The segments that may yet get rows."""
-        groups = self._groups.values()
-        return {group.segment for group in groups if self.n_rows - group.last_row <= group.patience}
+        states = self._states
+        return states["segment"][self.n_rows - states["row"] <= states["patience"]]
 
-    def _place_group(
-        self, code: int, rows: np.ndarray, times: np.ndarray, wall: np.ndarray, n_seen: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        group = self._groups.setdefault(code, _Group(-1, int(times[0]) - self._step, -1, -1))
-        steps = np.diff(times, prepend=group.last_time)
-        if self._clock.kind == "rows":  # each group counts its own rows
-            times, steps = (
-                group.last_time + SECOND * (1 + np.arange(len(rows))),
-                np.full(len(rows), SECOND),
-            )
+    def _place_by_subject(
+        self,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        times: np.ndarray,
+        wall: np.ndarray,
+        n_seen: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        is_first, places = np.diff(codes, prepend=-1) != 0, np.arange(len(codes))
+        firsts, state = np.maximum.accumulate(places * is_first), self._states[codes]
+        state["time"] = np.where(state["row"] < 0, times[firsts] - self._step, state["time"])
+
+        def before(values: np.ndarray, name: str) -> np.ndarray:
+            return np.where(is_first, state[name], np.roll(values, 1))
+
+        def running_sum(values: np.ndarray, name: str) -> np.ndarray:
+            sums = np.cumsum(values)
+            return state[name] + sums - (sums - values)[firsts]
+
+        if self._clock.kind == "rows":  # each subject counts its own rows
+            times = state["time"] + SECOND * (1 + places - firsts)
+        steps, turn = times - before(times, "time"), self._clock.turn
         # At the end of daylight saving a night's hour comes twice.
         falls_back = (np.abs(steps - (self._step - HOUR)) * 2 < self._step) & (steps <= 0)
         falls_back &= (wall % DAY < 4 * HOUR) & (wall == times) & self._clock.is_calendar
         falls_back &= (self._step <= HOUR) & (wall % HOUR < self._step) & (not self._was_shuffled)
-        passes_midnight = (steps < -DAY // 2) & self._clock.is_time_of_day
-        offsets = group.offset + np.cumsum(HOUR * falls_back + DAY * passes_midnight)
-        is_backward = (steps < 0) & ~falls_back & ~passes_midnight
-        patience = self._patience * n_seen
-        is_new = np.diff(rows, prepend=group.last_row) > np.append(group.patience, patience[:-1])
-        is_new |= is_backward
-        segments = np.maximum.accumulate(np.where(is_new, rows, group.segment))
-
-        self.n_backward += int(is_backward.sum())
-        self._groups[code] = _Group(
-            int(segments[-1]), int(times[-1]), int(rows[-1]), patience[-1], int(offsets[-1])
+        comes_round = (steps < -turn // 2) & bool(turn)
+        offsets, turns = (
+            running_sum(HOUR * falls_back, "offset"),
+            running_sum(turn * comes_round, "turns"),
         )
-        return segments, times + offsets
+        is_backward = (steps < 0) & ~falls_back & ~comes_round
+        patience = self._patience * n_seen
+        is_new = (rows - before(rows, "row") > before(patience, "patience")) | is_backward
+        starts = np.maximum.accumulate(places * (is_new | is_first))
+        segments = np.where(is_new, rows, state["segment"])[starts]
+        self.n_backward += int(is_backward.sum())
+        is_last = np.roll(is_first, -1)
+        for name, values in zip(
+            _STATE.names or (), (segments, times, rows, offsets, turns, patience), strict=True
+        ):
+            self._states[name][codes[is_last]] = values[is_last]
+        return segments, times + turns + offsets, times + turns
 
 
 def steps_back(clock: Clock, step: int, parts: Iterable[Stamps]) -> bool:

@@ -18,18 +18,21 @@ class SeriesSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     frequency: Frequency
     longest_scored: int = 0  # rows in the longest outage that the held-out error covers
     spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
+    has_clock: bool = True
+    is_panel: bool = False  # many short stories, or rows with subjects and no clock
+    stations: tuple[str, ...] = ()  # the subjects that the model knows by name
 
 
 @dataclass(frozen=True)
 class Placed:
     rows: Rows
     timeline: Timeline
-    open_segments: set[int]  # those that may yet get rows
+    open_segments: np.ndarray  # those that may yet get rows
 
     def split(self, n_rows: int) -> "tuple[Placed, Placed]":
         first, rest = self.rows.split(n_rows)
         later = self.timeline.take(slice(n_rows, None))
-        still_open = self.open_segments | set(later.segments.tolist())
+        still_open = np.union1d(self.open_segments, later.segments)
         return Placed(first, self.timeline.take(slice(n_rows)), still_open), Placed(
             rest, later, self.open_segments
         )

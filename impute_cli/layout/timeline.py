@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+_N_PHASES = 24
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -14,14 +16,25 @@ class Timeline:
     segments: np.ndarray  # (rows,) int64; rows of different segments say nothing of each other
     elapsed: np.ndarray  # (rows,) int64 milliseconds
     wall: np.ndarray  # (rows,) int64 milliseconds as the local clock shows them
+    stamped: np.ndarray  # like `elapsed`, but the same in rows of any subject that say the same
+    subjects: np.ndarray  # (rows,) int64; the fit's stations have the lowest numbers, in its order
+    # (rows, numbers) what all subjects share, where some of them are not among these rows
+    shared: np.ndarray | None = None
+
+    @classmethod
+    def of_one_series(cls, elapsed: np.ndarray) -> "Timeline":
+        return cls(elapsed * 0, elapsed, elapsed, elapsed, elapsed * 0)
 
     @classmethod
     def join(cls, parts: Sequence["Timeline"]) -> "Timeline":
-        arrays = [np.array([part.segments, part.elapsed, part.wall]) for part in parts]
-        return cls(*np.concatenate([np.zeros((3, 0), np.int64), *arrays], axis=1))
+        names = parts[0].arrays()
+        return cls(**{k: np.concatenate([getattr(part, k) for part in parts]) for k in names})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def take(self, rows: np.ndarray | slice) -> "Timeline":
-        return Timeline(self.segments[rows], self.elapsed[rows], self.wall[rows])
+        return Timeline(**{name: array[rows] for name, array in self.arrays().items()})
 
     def order(self) -> np.ndarray:
         return np.lexsort((self.elapsed, self.segments))
@@ -49,16 +62,38 @@ class Frequency(Struct, frozen=True, forbid_unknown_fields=True):
     is_calendar: bool  # whether the hour and the weekday mean something
     near: int  # the furthest reading that bridges a hole among the neighbours of an edge
     reach: int  # how far beyond an outage's edges its fills look
+    origin: int = 0  # a time at which a step falls
 
     @classmethod
-    def of(cls, step: int, horizon: int, cycles: tuple[int, int], is_calendar: bool) -> "Frequency":
+    def of(
+        cls, step: int, horizon: int, cycles: tuple[int, int], is_calendar: bool, origin: int = 0
+    ) -> "Frequency":
         near = 24 * step
         reach = max(7 * cycles[0], 3 * cycles[1]) // 2 + 3 * near + step
-        return cls(step, horizon, cycles, is_calendar, near, reach)
+        return cls(step, horizon, cycles, is_calendar, near, reach, origin)
 
     @property
     def lookahead(self) -> int:
         return self.horizon + self.reach
+
+    def ticks(self, times: np.ndarray) -> np.ndarray:
+        return ticks_of(times, self.step, self.origin)
+
+
+def ticks_of(times: np.ndarray, step: int, origin: int) -> np.ndarray:
+    """The number of the nearest step. Readings with one number count as taken together."""
+    return (times - origin + step // 2) // step
+
+
+def origin_of(times: np.ndarray, step: int) -> int:
+    """Such that the fewest times lie halfway between two steps."""
+    counts = np.bincount(times % step * _N_PHASES // step, minlength=_N_PHASES)
+    apart = np.abs(
+        (np.arange(_N_PHASES)[:, None] - np.arange(_N_PHASES) + _N_PHASES // 2) % _N_PHASES
+        - _N_PHASES // 2
+    )
+    emptiest = int((counts @ 0.5**apart).argmin())
+    return (2 * emptiest + 1 + _N_PHASES) * step // (2 * _N_PHASES) % step
 
 
 def run_lengths(is_hole: np.ndarray) -> np.ndarray:

@@ -8,34 +8,45 @@ from impute_cli.columns.rows import Rows
 from impute_cli.layout.series import Neighbourhood, Placed
 from impute_cli.layout.timeline import Frequency, Timeline
 
+_NEVER, _ALWAYS = np.iinfo(np.int64).max // 2, np.iinfo(np.int64).min // 2
+
 
 class Window:
-    def __init__(self, n_inputs: int, frequency: Frequency) -> None:
-        self._frequency = frequency
-        self._values = np.zeros((0, n_inputs), np.float32)  # rows that went on, then pending ones
-        self._timeline = Timeline.join([])
+    def __init__(self, frequency: Frequency, circles_of: Callable[[Timeline], np.ndarray]) -> None:
+        """The rows of a circle inform each other's fills: a segment, or several stations."""
+        self._frequency, self._circles_of = frequency, circles_of
+        self._held: list[tuple[np.ndarray, Timeline]] = []  # rows that went on, then pending ones
         self._pending: list[Rows] = []
 
     def apply(
-        self, items: Iterable[Placed], is_slow: Callable[[], bool]
+        self, items: Iterable[Placed], may_split: Callable[[], bool]
     ) -> Iterator[tuple[Rows, Neighbourhood]]:
         for placed in items:
-            self._values = np.concatenate([self._values, placed.rows.matrix.values])
-            self._timeline = Timeline.join([self._timeline, placed.timeline])
+            self._held.append((placed.rows.matrix.values, placed.timeline))
             self._pending.append(placed.rows)
-            yield from self._release(placed.open_segments, may_split=is_slow())
-        yield from self._release(set(), may_split=False)
+            yield from self._release(placed.open_segments, may_split())
+        if self._pending:
+            yield from self._release(np.zeros(0, np.int64), may_split=False)
 
     def _release(
-        self, open_segments: set[int], may_split: bool
+        self, open_segments: np.ndarray, may_split: bool
     ) -> Iterator[tuple[Rows, Neighbourhood]]:
-        order = self._timeline.order()
+        arrived, times = (
+            np.concatenate([x for x, _ in self._held]),
+            Timeline.join([t for _, t in self._held]),
+        )
+        order, is_open = times.order(), np.isin(times.segments, open_segments)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        values, timeline = self._values[order], self._timeline.take(order)
+        values, timeline = arrived[order], times.take(order)
+        circles = np.unique(self._circles_of(times), return_inverse=True)[1]
+        own = np.flatnonzero(is_open[order])
+        settled_until = np.full(len(order), _NEVER)
+        np.minimum.at(
+            settled_until, circles[order[own]], self._settled_until(values, timeline, own)
+        )
+        is_settled = times.elapsed < settled_until[circles]
         first = len(order) - sum(map(len, self._pending))
-        is_settled = self._is_settled(values, timeline, open_segments)[places]
-
         while self._pending:
             rows = self._pending[0]
             waits = rows.to_fill.any(axis=1) & ~is_settled[first : first + len(rows)]
@@ -47,35 +58,31 @@ class Window:
                 rows, self._pending[0] = rows.split(int(waits.argmax()))
             yield rows, Neighbourhood(values, timeline, places[first : first + len(rows)])
             first += len(rows)
-        self._forget(first, open_segments)
+        kept = np.flatnonzero(self._is_needed(times.elapsed, circles, is_open, first))
+        self._held = [(arrived[kept], times.take(kept))]
 
-    def _is_settled(
-        self, values: np.ndarray, timeline: Timeline, open_segments: set[int]
+    def _settled_until(
+        self, values: np.ndarray, timeline: Timeline, rows: np.ndarray
     ) -> np.ndarray:
-        """A fill needs each channel's next reading, within the horizon, and the reach beyond that."""
-        is_settled = np.ones(len(values), bool)
-        for segment in open_segments:
-            own = slice(*np.searchsorted(timeline.segments, [segment, segment + 1]))
-            times = timeline.elapsed[own]
-            if not len(times):
-                continue
-            latest = times[-1] - self._frequency.reach
-            recent = slice(*np.searchsorted(times, [latest - self._frequency.horizon, latest]))
-            read_at = np.where(
-                np.isnan(values[own][recent]), latest - self._frequency.horizon, times[recent, None]
-            )
-            is_settled[own] = times < read_at.max(
-                axis=0, initial=latest - self._frequency.horizon
-            ).min(initial=latest)
-        return is_settled
+        """For these rows' segments. A fill needs each channel's next reading, and the reach beyond that."""
+        times, is_first = timeline.elapsed[rows], np.diff(timeline.segments[rows], prepend=-1) != 0
+        which = is_first.cumsum() - 1
+        latest = times[np.roll(is_first, -1)] - self._frequency.reach
+        earliest = latest - self._frequency.horizon
+        recent = np.flatnonzero((times >= earliest[which]) & (times < latest[which]))
+        read_at = np.where(np.isnan(values[rows[recent]]), _ALWAYS, times[recent, None])
+        starts, until = np.flatnonzero(np.diff(which[recent], prepend=-1)), earliest.copy()
+        until[which[recent[starts]]] = np.maximum.reduceat(read_at, starts).min(
+            axis=1, initial=_NEVER
+        )
+        return until.clip(earliest, latest)[which]
 
-    def _forget(self, first_pending: int, open_segments: set[int]) -> None:
-        """Drop the rows that no pending or future row can look back to."""
-        segments, elapsed = self._timeline.segments, self._timeline.elapsed
-        names, which = np.unique(segments, return_inverse=True)
-        earliest = np.full(len(names), np.iinfo(np.int64).min)
-        np.maximum.at(earliest, which, elapsed)
-        earliest[~np.isin(names, list(open_segments))] = np.iinfo(np.int64).max
-        np.minimum.at(earliest, which[first_pending:], elapsed[first_pending:])
-        kept = np.flatnonzero(elapsed >= earliest[which] - self._frequency.lookahead)
-        self._values, self._timeline = self._values[kept], self._timeline.take(kept)
+    def _is_needed(
+        self, elapsed: np.ndarray, circles: np.ndarray, is_open: np.ndarray, first_pending: int
+    ) -> np.ndarray:
+        """Whether a pending or future row can look back to each."""
+        latest, earliest = np.full(len(circles), _ALWAYS), np.full(len(circles), _NEVER)
+        np.maximum.at(latest, circles[is_open], elapsed[is_open])
+        earliest[latest > _ALWAYS] = latest[latest > _ALWAYS]
+        np.minimum.at(earliest, circles[first_pending:], elapsed[first_pending:])
+        return elapsed >= earliest[circles] - self._frequency.lookahead

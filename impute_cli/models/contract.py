@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
+from impute_cli.layout.shared import Company
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.arrays import PANEL
 from impute_cli.models.blocks import steady_blocks
@@ -100,6 +101,19 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Subjects:
+    n_stations: int = 0  # that the model may know by their numbers
+    is_panel: bool = False
+
+
+class Habit(NamedTuple):
+    """How a number behaves in time."""
+
+    kind: Literal["", "state", "counter"] = ""
+    zero: float = 0.0  # standardized
+
+
+@dataclass(frozen=True)
 class Task:
     """Held-out cells are NaN in `values`. A model may choose a setting by them, no more."""
 
@@ -109,6 +123,8 @@ class Task:
     timeline: Timeline | None = None
     target: np.ndarray | None = None  # (rows,) the label; NaN where it is unknown or held out
     n_classes: int = 0  # 0 for a numeric label
+    subjects: Subjects | None = None
+    habits: Sequence[Habit] = ()  # of each number
 
     def whole(self) -> "Task":
         values = np.where(np.isnan(self.values), self.held_out, self.values)
@@ -154,6 +170,13 @@ class Inputs:
         return self.context.get("nearby")
 
     @property
+    def tracks(self) -> np.ndarray | None:
+        """(5, rows, n_numbers) of a state or a counter, and else NaN: its fill, the two ends that it
+        lies between, how far a draw may run ahead or behind, and a number for its outage.
+        """
+        return self.context["tracks"].swapaxes(0, 1) if "tracks" in self.context else None
+
+    @property
     def difficulty(self) -> np.ndarray:
         """What errors grow with: the logarithm of the depth in an outage, or a row's share of holes."""
         if "depth" in self.context:
@@ -188,7 +211,9 @@ class Model(ABC, Generic[SettingsT]):
     splits_on_holes: ClassVar[bool] = False  # those trees see the holes as well as the fills
     # For each situation of its candidates, how far to do without the first one: 0 not at all, 1 as
     # far as the others come near it on held-out cells, and infinity wholly.
-    caution: ClassVar[Sequence[float]] = (0.0,)
+    caution: Sequence[float] = (0.0,)
+    company = Company()
+    has_uneven_errors = False  # as its `quantiles` show
     n_passes = 1  # each further one is fed the fills of the last
 
     def __init__(
@@ -217,7 +242,7 @@ class Model(ABC, Generic[SettingsT]):
         """The inputs of a row of holes with no neighbours."""
         zero = np.zeros(1, np.int64)
         holes = np.full((1, self.shape.n_columns), np.nan, np.float32)
-        return self.inputs(holes, Timeline(zero, zero, zero), zero)
+        return self.inputs(holes, Timeline.of_one_series(zero), zero)
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         """Take on stored weights. Override it to derive from them what `reconstruct` needs."""

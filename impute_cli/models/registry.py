@@ -18,12 +18,12 @@ class Entry(NamedTuple):
 
 MODELS = {
     "mdae": Entry(
-        "mdae.table:Mdae", "Denoising autoencoder with the masked loss", "mdae.series:SeriesMdae"
+        "mdae.table:Mdae", "Denoising autoencoder with the masked loss", "cells.model:PlacedMdae"
     ),
     "auto": Entry(
         "auto:Auto",
         "A blend of other models; the most accurate, and slower",
-        "mdae.series:SeriesMdae",
+        "cells.model:PlacedMdae",
     ),
     "grape": Entry("grape.model:Grape", "Graph network over rows and columns"),
     "forest": Entry("forest:Forest", "A random forest for each column, with MIA splits"),

@@ -13,6 +13,7 @@ from impute_cli.models.contract import Candidates, Inputs, Model, Task, Weights
 _N_FOLDS, _N_TURNS = 5, 4
 _SHARED_FREEDOM = 0.8  # how far the weights are expected to lie from the prior
 _OWN_FREEDOM = 0.15  # and a column's from the table's, or a situation's from its column's
+_OUTAGES_OF_DOUBT = 40  # with so many held out, a channel's weights are half its own
 _N_SWEEPS = 20
 
 
@@ -131,8 +132,10 @@ def fit_stack(model: Model[Any], held_out: HeldOut) -> tuple[Stack, np.ndarray]:
         cells: slice,
         prior: list[float],
         situations: list[np.ndarray],
+        units: np.ndarray | float,
     ) -> np.ndarray:
         errors = np.nan_to_num(np.stack(fills, axis=-1) - truth[:, cells, None]).astype(np.float64)
+        errors /= np.asarray(units)[..., None]
         shares = np.array([teaching[..., columns] * share for share in situations or [np.ones(1)]])
         column_of = shape.column_of[cells] - (columns.start or 0)
         return _fit_weights(
@@ -140,8 +143,15 @@ def fit_stack(model: Model[Any], held_out: HeldOut) -> tuple[Stack, np.ndarray]:
         )
 
     numbers, labels = (
-        weights_of(offered.numbers, slice(n), slice(n), model.prior()[0], offered.situations),
-        weights_of(offered.labels, slice(n, None), slice(n, None), model.prior()[1], []),
+        weights_of(
+            offered.numbers,
+            slice(n),
+            slice(n),
+            model.prior()[0],
+            offered.situations,
+            _units(model, held_out),
+        ),
+        weights_of(offered.labels, slice(n, None), slice(n, None), model.prior()[1], [], 1),
     )
     *by_fold, final = (
         Stack(model, {"numbers": a, "labels": b}) for a, b in zip(numbers, labels, strict=True)
@@ -153,6 +163,14 @@ def fit_stack(model: Model[Any], held_out: HeldOut) -> tuple[Stack, np.ndarray]:
         for stack in by_fold
     ]
     return final, np.choose(folds, fills)
+
+
+def _units(model: Model[Any], held_out: HeldOut) -> np.ndarray | float:
+    """Where errors differ vastly in size, a few cells in the dark would set the weights of all."""
+    if not model.has_uneven_errors:
+        return 1
+    quantiles = np.concatenate(list(model.in_blocks(held_out.inputs, model.quantiles)))
+    return np.sqrt(np.ptp(quantiles, axis=2) + 1e-6)
 
 
 def _weighed(weights: Sequence[np.ndarray] | np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -180,13 +198,14 @@ def _fit_weights(
     for cell, column in enumerate(column_of):
         grams[column] += (errors[:, cell].T * shares[..., None, :, column]) @ errors[:, cell]
     counts = np.moveaxis(shares.sum(axis=2), -1, 0)
+    n_doubts = _OUTAGES_OF_DOUBT * (n_situations > 1)
 
     def by_column(candidates: slice, prior: np.ndarray) -> np.ndarray:
         own, n_cells = grams[..., candidates, candidates].sum(axis=1), counts.sum(axis=1)
         shared = _least_error(
             own.sum(axis=0), n_cells.sum(axis=0), prior / prior.sum(), _SHARED_FREEDOM
         )
-        return _least_error(own, n_cells, shared, _OWN_FREEDOM)[:, None]
+        return _refined(own, n_cells, shared, n_doubts)[:, None]
 
     weights = by_column(slice(None), prior)
     if n_situations > 1:
@@ -196,9 +215,17 @@ def _fit_weights(
             _squared_error(grams.sum(axis=1, keepdims=True), w) + 1e-9 for w in (weights, safe)
         )
         doubt = (np.array(caution)[:, None] * best / without).clip(0, 1)
-        weights = _least_error(grams, counts, weights, _OWN_FREEDOM)
+        weights = _refined(grams, counts, weights, n_doubts)
         weights += doubt[..., None] * (safe - weights)
     return np.ascontiguousarray(weights.transpose(2, 1, 3, 0), np.float32)
+
+
+def _refined(
+    grams: np.ndarray, n_cells: np.ndarray, wider: np.ndarray, n_doubts: float
+) -> np.ndarray:
+    """From the weights of a wider group. Chance can only lend weight to a poor candidate, never take it."""
+    own = _least_error(grams, n_cells, wider, _OWN_FREEDOM)
+    return own + (wider - own) * (n_doubts / (n_cells + n_doubts + 1e-9))[..., None]
 
 
 def _squared_error(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:

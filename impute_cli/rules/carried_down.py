@@ -31,9 +31,9 @@ class CarriedDown(Rule, frozen=True, tag="carried down"):
         known = search.known
         if search.clock or not search.is_whole:
             return
-        names = known.names_with(*FILLABLE, Role.SPARSE, Role.IDENTIFIER, Role.TEXT, Role.DATE)[
-            :_MOST_COLUMNS
-        ]
+        names = known.names_with(
+            *FILLABLE, Role.SPARSE, Role.IDENTIFIER, Role.TEXT, Role.DATE, Role.GROUP, Role.TIME
+        )[:_MOST_COLUMNS]
         sparse = [n for n in names if not known.is_hole[n][0] and known.is_hole[n].mean() >= 0.4]
         for name in sparse:
             is_first = ~known.is_hole[name][1:]

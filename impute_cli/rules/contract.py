@@ -13,6 +13,7 @@ from msgspec import Struct
 from impute_cli.columns.clock import Clock
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.rows import Fate
+from impute_cli.layout.series import SeriesSpec
 
 _CHANCE_ALLOWED = 1e-4  # that a search of one sort finds a rule in a table that has none
 _MISTYPED_SHARE = 0.02
@@ -68,9 +69,14 @@ class Search:
     """A fit's sample. In a series its rows are in time order."""
 
     known: Known
-    clock: Clock | None  # of a series
+    series: SeriesSpec | None
     is_whole: bool  # whether the rows are a whole table, in its own order
     found: Sequence["Rule"] = ()  # by the searches before this one
+
+    @property
+    def clock(self) -> Clock | None:
+        """Of a series. A panel is searched as a table is."""
+        return self.series.clock if self.series and not self.series.is_panel else None
 
 
 class Deduction(NamedTuple):

@@ -23,7 +23,9 @@ class Events(Rule, frozen=True, tag="events"):
         known = search.known
         for name in known.names_with(Role.CATEGORY):
             is_written, applies = ~known.is_hole[name], np.ones(len(known), bool)
-            if any(rule.reads_the_file and name in rule.names for rule in search.found):
+            if known.columns[name].kinds or any(
+                rule.reads_the_file and name in rule.names for rule in search.found
+            ):
                 continue
             for left in filter(None, (rule.leave(known) for rule in search.found)):
                 applies &= ~left[1] | (left[0] != name)

@@ -10,6 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from impute_cli.columns.column import Column, Role
+from impute_cli.layout.detection import MOST_GROUPS
 from impute_cli.rules.contract import (
     FILLABLE,
     Deduction,
@@ -23,7 +24,6 @@ from impute_cli.rules.contract import (
 
 _MOST_COLUMNS, _MOST_PAIRED, _MOST_ROWS, _MOST_COMPARED = 100, 12, 20_000, 1_500
 _ROWS_OF_A_GROUP = 12  # with fewer to a key, a table of keys would be one of people
-MOST_GROUPS = 40  # of a key; one with more values names subjects
 _MOST_STORED = 300
 
 
@@ -45,14 +45,18 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         holding: dict[
             tuple[str, ...], dict[str, int]
         ] = {}  # by keys and target, the rows that break it
-        keyed = FILLABLE if search.clock else (*FILLABLE, Role.IDENTIFIER, Role.TEXT)
+        keyed = (
+            FILLABLE
+            if search.clock
+            else (*FILLABLE, Role.IDENTIFIER, Role.TEXT, Role.TIME, Role.GROUP)
+        )
         rows = slice(_MOST_ROWS)
         codes = {
             name: _dense(known.key(name)[rows]) for name in known.names_with(*keyed)[:_MOST_COLUMNS]
         }
         codes = {name: own for name, own in codes.items() if 0 < own.max() < 0.6 * (own >= 0).sum()}
         values = known.matrix(targets)[rows]
-        base = np.array([_commonest_share(own) for own in values.T])
+        base = np.array([commonest_share(own) for own in values.T])
         agreement: dict[tuple[str, ...], tuple[np.ndarray, float]] = {
             (name,): _agreement(own, values) for name, own in codes.items()
         }
@@ -61,6 +65,8 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         )[:_MOST_PAIRED]
         n_tried = (len(codes) + len(paired) ** 2 / 2) * len(targets)
         settled = [set(rule.names) for rule in search.found]
+        # A subject's own values need no other key.
+        own = {name for rule in search.found if rule.reads_the_file for name in rule.names}
         for keys in [*agreement, *combinations(sorted(paired, key=list(codes).index), 2)]:
             chance = base
             if len(keys) == 2:
@@ -78,7 +84,8 @@ class Lookup(Rule, frozen=True, tag="lookup"):
             tried = [
                 j
                 for j in likely.tolist()
-                if targets[j] not in keys and not any({targets[j], *keys} <= own for own in settled)
+                if targets[j] not in (*keys, *own)
+                and not any({targets[j], *keys} <= names for names in settled)
             ]
             for j in tried:
                 if (
@@ -89,10 +96,10 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         exact = {name for own in holding.values() for name, n_broken in own.items() if not n_broken}
         exact.update(name for rule in search.found if not rule.n_broken for name in rule.names)
         for keys, broken in holding.items():
-            own = tuple(
+            kept = tuple(
                 name for name, n_broken in broken.items() if n_broken <= 1 or name not in exact
             )
-            if own and (rule := cls(keys, own)._completed(search)):
+            if kept and (rule := cls(keys, kept)._completed(search)):
                 yield rule
 
     @classmethod
@@ -103,7 +110,7 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         rule, known = cls(keys, (target,)), search.known
         _, n_rows, n_broken = rule.informed([rule.study(known)])
         is_keyed = ~np.isnan(sum(map(known.key, keys)))
-        n_apart, chance = n_rows, max(chance, _commonest_share(known.values[target][is_keyed]))
+        n_apart, chance = n_rows, max(chance, commonest_share(known.values[target][is_keyed]))
         if search.clock:  # in a series, rows that merely repeat the one before are no news
             cells = np.column_stack([*map(known.key, keys), known.values[target]])
             cells = cells[~np.isnan(cells).any(axis=1)]
@@ -147,13 +154,23 @@ class Lookup(Rule, frozen=True, tag="lookup"):
     def reads_the_file(self) -> bool:
         return not self.is_stored
 
+    @property
+    def n_keys(self) -> int:
+        return len(self.keys)
+
+    def keys_of(self, known: Known) -> np.ndarray:
+        return np.column_stack([known.key(name) for name in self.keys])
+
+    def values_of(self, known: Known) -> np.ndarray:
+        return known.matrix(self.targets)
+
     def study(self, known: Known) -> Any:
         if self.is_stored:
             return super().study(known)
-        keys = {f"key{i}": known.key(name) for i, name in enumerate(self.keys)}
+        keys = {f"key{i}": own for i, own in enumerate(self.keys_of(known).T)}
         cells = [
-            pl.DataFrame(keys | {"target": j, "value": known.values[name]})
-            for j, name in enumerate(self.targets)
+            pl.DataFrame(keys | {"target": j, "value": own})
+            for j, own in enumerate(self.values_of(known).T)
         ]
         return pl.concat(cells).drop_nans().group_by(pl.all()).len()
 
@@ -161,7 +178,7 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         """Each key's value is that of most of its rows. The first of them tests nothing."""
         if self.is_stored:
             return super().informed(studied)
-        keys = [f"key{i}" for i in range(len(self.keys))]
+        keys = [f"key{i}" for i in range(self.n_keys)]
         counts = (
             pl.concat(studied)
             .group_by(*keys, "target", "value")
@@ -175,7 +192,7 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         )
         clear = usual.filter(2 * pl.col("most") > pl.col("n"))
         places = _dense(_combined(clear.select(keys).to_numpy()))
-        table = np.full((places.max(initial=-1) + 1, len(self.names)), np.nan)
+        table = np.full((places.max(initial=-1) + 1, self.n_keys + len(self.targets)), np.nan)
         table[places, : len(keys)] = clear.select(keys).to_numpy()
         table[places, len(keys) + clear["target"].to_numpy()] = clear["value"].to_numpy()
         n_rows, n_broken = (int(tested[name].to_numpy().max(initial=0)) for name in ("n", "broken"))
@@ -185,7 +202,7 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         return map(Deduction, self.targets, self._looked_up(known).T)
 
     def check(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
-        misses = self._looked_up(known) - known.matrix(self.targets)
+        misses = self._looked_up(known) - self.values_of(known)
         return ~np.isnan(misses).all(axis=1), (np.abs(misses) > 0).any(axis=1)
 
     def adjust(self, guesses: Guesses) -> None:
@@ -212,14 +229,14 @@ class Lookup(Rule, frozen=True, tag="lookup"):
     @cached_property
     def _table(self) -> np.ndarray:
         table = np.array([] if self.table is None else self.table, float).reshape(
-            -1, len(self.names)
+            -1, self.n_keys + len(self.targets)
         )
-        return table[np.argsort(_combined(table[:, : len(self.keys)]), kind="stable")]
+        return table[np.argsort(_combined(table[:, : self.n_keys]), kind="stable")]
 
     def _looked_up(self, known: Known) -> np.ndarray:
         if not len(self._table):
             return np.full((len(known), len(self.targets)), np.nan)
-        keys, n = np.column_stack([known.key(name) for name in self.keys]), len(self.keys)
+        keys, n = self.keys_of(known), self.n_keys
         found = self._table[
             np.searchsorted(_combined(self._table[:, :n]), _combined(keys)).clip(
                 0, len(self._table) - 1
@@ -238,7 +255,7 @@ def _dense(keys: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(keys), -1, np.unique(keys, return_inverse=True)[1])
 
 
-def _commonest_share(values: np.ndarray) -> float:
+def commonest_share(values: np.ndarray) -> float:
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
     return float(counts.max() / counts.sum()) if len(counts) else 1.0
 

@@ -19,7 +19,7 @@ from impute_cli.rules.conditions import (
     sizes_of_sorts,
 )
 from impute_cli.rules.contract import FILLABLE, Guesses, Known, Rule, Search, is_beyond_chance
-from impute_cli.rules.occasions import Occasions, find_subjects, hours_of, in_stretches
+from impute_cli.rules.occasions import Occasions, hours_of, in_stretches, subjects_of
 
 _N_THRESHOLDS = 20  # what the choice among all of a column's is worth, as separate tries
 _LENIENCE = 10  # a hole that stays does less harm than a wrong fill
@@ -36,7 +36,7 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
 
     @classmethod
     def find(cls, search: Search) -> Iterator[Self]:
-        known, time = search.known, Occasions.of(search)._replace(subjects=find_subjects(search))
+        known, time = search.known, Occasions.of(search)._replace(subjects=subjects_of(search))
         has_any = ~np.all([known.is_hole[name] for name in known.names_with(*FILLABLE)], axis=0)
         has_any |= bool(search.clock)  # in a series, the night may leave nothing but the time
         targets = [
@@ -49,8 +49,9 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
         rows = np.flatnonzero(has_any)[:_MOST_ROWS]
         deciders = [
             name
-            for name in known.names_with(*FILLABLE, Role.FLAG, Role.SPARSE)
+            for name in known.names_with(*FILLABLE, Role.FLAG, Role.SPARSE, Role.TIME)
             if time.may_decide(known, name)
+            and (known.columns[name].role != Role.TIME or known.columns[name].numbers)
         ]
         proposed: list[list[Self]] = [[] for _ in targets]
         for name in deciders[:_MOST_COLUMNS]:

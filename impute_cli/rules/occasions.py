@@ -9,10 +9,11 @@ from impute_cli.columns.clock import NO_TIME, Clock, find_clock
 from impute_cli.columns.column import Role
 from impute_cli.columns.number_text import NumberStyle
 from impute_cli.errors import ImputeError
+from impute_cli.layout.detection import MOST_GROUPS
 from impute_cli.layout.keys import is_clock_name, is_station_name
+from impute_cli.layout.segments import subject_names
 from impute_cli.layout.timeline import run_lengths
 from impute_cli.rules.contract import Known, Search
-from impute_cli.rules.lookup import MOST_GROUPS, Lookup
 from impute_cli.tables.date_words import HOUR
 
 
@@ -43,10 +44,6 @@ class Occasions(NamedTuple):
     def may_decide(self, known: Known, name: str) -> bool:
         if is_station_name(name) or is_clock_name(name):
             return False
-        if self.subjects is not None and np.array_equal(
-            known.key(name), self.subjects, equal_nan=True
-        ):
-            return False
         if self.wall is None or not known.columns[name].labels:
             return True
         # Labels that tell the rows of one time apart are stations.
@@ -63,11 +60,12 @@ class Occasions(NamedTuple):
         )
 
 
-def find_subjects(search: Search) -> np.ndarray | None:
-    """A key with many values that settles other columns names the rows' subjects."""
-    lookups = (r for r in search.found if isinstance(r, Lookup) and r.reads_the_file)
-    keys = [search.known.key(r.keys[0]) for r in lookups if len(r.keys) == 1 and len(r.targets) > 1]
-    return next((own for own in keys if len(np.unique(own)) > MOST_GROUPS), None)
+def subjects_of(search: Search) -> np.ndarray | None:
+    """In a panel of many, each subject is an occasion."""
+    series, known = search.series, search.known
+    if not (series and series.is_panel and series.n_groups > MOST_GROUPS):
+        return None
+    return subject_names(list(map(known.text, series.by)), len(known)).rank("dense").to_numpy()
 
 
 def hours_of(known: Known, clock: Clock) -> np.ndarray:

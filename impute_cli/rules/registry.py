@@ -12,11 +12,13 @@ from impute_cli.rules.not_applicable import NotApplicable
 from impute_cli.rules.one_hot import OneHot
 from impute_cli.rules.order import Order
 from impute_cli.rules.own_label import OwnLabel
+from impute_cli.rules.own_values import OwnValues
 from impute_cli.rules.stated import Derived, FillWhere
 
 RULES: tuple[type[Rule], ...] = (
     OneHot,
     Equation,
+    OwnValues,
     Lookup,
     Order,
     CarriedDown,
@@ -29,6 +31,7 @@ AnyRule = (
     | OneHot
     | Equation
     | Lookup
+    | OwnValues
     | Order
     | CarriedDown
     | NotApplicable

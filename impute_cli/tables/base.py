@@ -42,6 +42,10 @@ class Batch(Protocol):
     def quoted(self, column: int) -> np.ndarray:
         """Which cells are marked as text: in quotes, or in a typed column of strings."""
 
+    def absent(self, column: int) -> np.ndarray | None:
+        """In a pivoted table, which cells no row of the file gave. They are no holes."""
+        return None
+
     def places(self) -> np.ndarray:
         """Each row's line or row number, from 1, for messages."""
 

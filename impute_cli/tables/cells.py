@@ -18,14 +18,19 @@ class Cells(Batch):
     columns: list[pl.Series]
     is_quoted: np.ndarray  # (rows, columns)
     lines: np.ndarray
+    origins: np.ndarray | None = (
+        None  # (rows, columns) of pivoted cells: their rows in the file, or -1
+    )
 
     @classmethod
     def join(cls, parts: Sequence["Cells"]) -> "Cells":
         columns = zip(*(part.columns for part in parts), strict=True)
+        origins = [part.origins for part in parts if part.origins is not None]
         return cls(
             [pl.concat(same, rechunk=True) for same in columns],
             np.concatenate([part.is_quoted for part in parts]),
             np.concatenate([part.lines for part in parts]),
+            np.concatenate(origins) if origins else None,
         )
 
     @property
@@ -38,12 +43,18 @@ class Cells(Batch):
     def quoted(self, column: int) -> np.ndarray:
         return self.is_quoted[:, column]
 
+    def absent(self, column: int) -> np.ndarray | None:
+        return None if self.origins is None else self.origins[:, column] < 0
+
     def places(self) -> np.ndarray:
         return self.lines
 
     def take(self, rows: np.ndarray | slice) -> "Cells":
         return Cells(
-            [cells[rows] for cells in self.columns], self.is_quoted[rows], self.lines[rows]
+            [cells[rows] for cells in self.columns],
+            self.is_quoted[rows],
+            self.lines[rows],
+            None if self.origins is None else self.origins[rows],
         )
 
     def split(self, n_rows: int) -> "tuple[Cells, Cells]":

@@ -23,7 +23,8 @@ _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\
 TIME_OF_DAY = r"\d{1,2}(:\d\d(:\d\d([.,]\d+)?)?|\.\d\d\.\d\d)( ?[ap]\.?m\.?)?"
 NAMED_DAY = rf"(?i:(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{2,4}}( {TIME_OF_DAY})?)"
 _ANY_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|(19|20)\d\d-(\d\d|w\d\d|q\d)"
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|(19|20)\d\d(-\d\d|[- ]?(w\d\d|q\d))"
+    rf"|q\d[- /](19|20)\d\d|\d\d?[-/]\d\d? {TIME_OF_DAY}"
     rf"|(\d\d?\.?[- ]?)?{_MONTH}[- ]?(\d\d?,? )?(\d{{4}}|\d\d)|\d{{8}}t\d+z?"
 )
 DATE_OR_TIME = rf"(?i)^([a-z]{{3,9}},? )?(({_ANY_DAY})([ t,_].*)?|{TIME_OF_DAY}.{{0,7}})$"

@@ -20,7 +20,20 @@ class Evidence:
     values: np.ndarray  # NaN where unknown; in a series, in time order
     unit: float  # of its last digit
     others: np.ndarray  # (rows, predictors) standardized, and 0 where unknown
-    is_series: bool = False
+    segments: np.ndarray | None = None  # of each row, in a series
+
+    @property
+    def is_series(self) -> bool:
+        return self.segments is not None
+
+    @cached_property
+    def steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """In a series, each reading but the last of its segment, and the next one."""
+        rows = np.flatnonzero(~np.isnan(self.values))
+        pairs = (
+            rows[:0] if self.segments is None else np.flatnonzero(np.diff(self.segments[rows]) == 0)
+        )
+        return self.known[pairs], self.known[pairs + 1]
 
     @cached_property
     def known(self) -> np.ndarray:

@@ -4,19 +4,23 @@ from impute_cli.columns.kinds.angle import Angle
 from impute_cli.columns.kinds.bounds import Bounds
 from impute_cli.columns.kinds.calendar import Calendar
 from impute_cli.columns.kinds.contract import Evidence, Kind
+from impute_cli.columns.kinds.counter import Counter
 from impute_cli.columns.kinds.levels import Levels
 from impute_cli.columns.kinds.pile import Pile
 from impute_cli.columns.kinds.positive import Positive
 from impute_cli.columns.kinds.skewed import Skewed
+from impute_cli.columns.kinds.state import State
 
-AnyKind = Angle | Pile | Levels | Skewed | Positive | Calendar | Bounds
+AnyKind = Counter | State | Angle | Pile | Levels | Skewed | Positive | Calendar | Bounds
 # In the order in which they settle a value, each with the earlier ones that rule it out.
 KINDS: dict[str, tuple[type[Kind], tuple[str, ...]]] = {
-    "angle": (Angle, ()),
-    "pile": (Pile, ("angle",)),
+    "counter": (Counter, ()),
+    "angle": (Angle, ("counter",)),
+    "pile": (Pile, ("counter", "angle")),
+    "state": (State, ("counter", "angle", "pile")),
     "levels": (Levels, ()),
-    "skewed": (Skewed, ("angle", "pile", "levels")),
-    "positive": (Positive, ("angle", "levels")),
+    "skewed": (Skewed, ("counter", "angle", "pile", "state", "levels")),
+    "positive": (Positive, ("counter", "angle", "levels")),
 }
 PLAIN, LABELS = "number", "labels"  # what `--kind` may also say
 

@@ -24,7 +24,7 @@ from impute_cli.models.nn.training import (
 
 # In the loss, beside 1 for a corrupted number:
 _VISIBLE_WEIGHT, _LABEL_WEIGHT = 0.4, 0.7
-_STEPS_TO_A_QUANTILE_LOSS = 3  # its many small operations would slow every step by a tenth
+STEPS_TO_A_QUANTILE_LOSS = 3  # its many small operations would slow every step by a tenth
 _FEW_ROWS = 1_500  # so few are soon learnt by heart, and get this much dropout and weight decay:
 _DROPOUT, _DECAY = 0.27, 0.3
 _RESUMED_STEPS, _RESUMED_RATE = 0.25, 0.4
@@ -43,6 +43,14 @@ class Minibatch(NamedTuple):
         return [
             Minibatch(*parts) for parts in zip(*(part.split(n_rows) for part in self), strict=True)
         ]
+
+
+def quantile_loss(quantiles: Tensor, errors: Tensor, levels: Tensor) -> Tensor:
+    """Of each cell, in units of its own spread, or sharp columns would learn none."""
+    quantiles = quantiles.swapaxes(1, 2)
+    misses = errors[:, None] - quantiles
+    pinball = (misses * (levels - (misses < 0).float())).sum(1)
+    return pinball / ((quantiles[:, -1] - quantiles[:, 0]).detach() + 0.03)
 
 
 class Trainer:
@@ -97,16 +105,14 @@ class Trainer:
             weight = batch.hidden + _VISIBLE_WEIGHT * batch.visible
             loss = masked_loss(numbers, logits, batch.x, weight)
 
-            if next(steps) % _STEPS_TO_A_QUANTILE_LOSS:
+            if next(steps) % STEPS_TO_A_QUANTILE_LOSS:
                 return loss
             some, n = slice(max(n_batch // 2, 1)), shape.n_numbers
-            quantiles = error_quantiles(parameters, hidden[some]).swapaxes(1, 2)
-            misses = (batch.x[some, :n] - numbers[some].detach())[:, None] - quantiles
-            pinball = (misses * (levels - (misses < 0).float())).sum(1)
-            # In units of each cell's own spread, or sharp columns would learn none.
-            spread = (quantiles[:, -1] - quantiles[:, 0]).detach() + 0.03
-            quantile_loss = (pinball / spread * batch.hidden[some, :n]).sum() / len(pinball)
-            return loss + quantile_weight * quantile_loss
+            errors = batch.x[some, :n] - numbers[some].detach()
+            pinball = quantile_loss(error_quantiles(parameters, hidden[some]), errors, levels)
+            return loss + quantile_weight * (
+                (pinball * batch.hidden[some, :n]).sum() / len(pinball)
+            )
 
         batches = (chunk.split(n_batch) for chunk in chunks)
         return train(self._network, batches, loss_of, self._schedule, self._run, self.device)

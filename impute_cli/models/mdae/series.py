@@ -19,16 +19,6 @@ from impute_cli.models.mdae.time_context import BEND_PRIOR, Context, TimeContext
 from impute_cli.models.nn.network import new_layer, new_trunk, trunk, with_probabilities
 from impute_cli.models.stats.neighbours import with_context
 
-_RISES_TO_A_RESET = 200
-
-
-def _is_running_total(task: Task, n_numbers: int) -> np.ndarray:
-    """(n_numbers,) whether a channel only ever rises, as a meter's reading does."""
-    assert task.timeline
-    in_one_segment = np.diff(task.timeline.segments) == 0
-    changes = np.diff(task.values[:, :n_numbers], axis=0)[in_one_segment]
-    return (changes > 0).sum(axis=0) >= _RISES_TO_A_RESET * ((changes < 0).sum(axis=0) + 0.1)
-
 
 class SeriesMdae(Model[SeriesSettings]):
     """Its situations: near an outage's edge, deep inside it, and at a level that the fit never saw,
@@ -56,7 +46,7 @@ class SeriesMdae(Model[SeriesSettings]):
         network |= new_spread(self.shape, width, rng)
         network |= new_layer("gates", width, len(BEND_PRIOR) * n, rng, 0)
         network["prior"] = np.tile(np.array(BEND_PRIOR, np.float32)[:, None], n)
-        fixed = {"output_steps": np.array(OUTPUT_STEPS), "is_total": _is_running_total(task, n)}
+        fixed = {"output_steps": np.array(OUTPUT_STEPS)}
         self._train(task, self.weights | with_prefix("net", network) | fixed, is_resumed=False)
 
     def refit(self, task: Task) -> None:
@@ -87,8 +77,6 @@ class SeriesMdae(Model[SeriesSettings]):
         z = to_numpy(with_probabilities(self.shape, numbers, logits))
         line, own_cycle = context.guesses[:, 0], context.guesses[:, 1]
         fills = [z[:, :n].clip(context.limits[:, 0], context.limits[:, 1]), line, line + own_cycle]
-        # A bend could make a total run backwards, which the straight line never does.
-        fills = [np.where(self.weights["is_total"], line, own) for own in fills]
         is_deep, is_usual = (context.depth + 0.5).clip(0, 1), 1 - context.is_new
         situations = [is_usual * (1 - is_deep), is_usual * is_deep]
         situations += [

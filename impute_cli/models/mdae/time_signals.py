@@ -72,7 +72,7 @@ class Frame:
         )
 
 
-def _window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
+def window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
     """The mean of the known cells, 0 where there are none, and their number."""
     xp, n = namespace(signal), signal.shape[1]
     both = xp.concat(
@@ -98,13 +98,13 @@ class Signals:
         known = cast(is_known, xp.float32)
         every_row = xp.arange(len(x), device=x.device)
         self.near = Edges.find(nearest, frame.keys, every_row, frequency.near, frequency.step)
-        short_level, self.level = (_window_mean(x, known, window)[0] for window in frame.windows)
-        self.daily = self._average((x - short_level) * known, known, frame.lags)
-        self.weekly = self._average((x - self.level) * known, known, frame.long_lags, self.daily)
+        short_level, self.level = (window_mean(x, known, window)[0] for window in frame.windows)
+        self.daily = self.average((x - short_level) * known, known, frame.lags)
+        self.weekly = self.average((x - self.level) * known, known, frame.long_lags, self.daily)
         self.rest = self.bridged(x - self.daily, self.level)
-        self.swing, self.n_readings = _window_mean(abs(x - self.level), known, frame.windows[1])
+        self.swing, self.n_readings = window_mean(abs(x - self.level), known, frame.windows[1])
         has_line = known * self.near.exist
-        self.roughness, _ = _window_mean(abs(x - self.near.across(x)), has_line, frame.windows[1])
+        self.roughness, _ = window_mean(abs(x - self.near.across(x)), has_line, frame.windows[1])
 
     def bridged(self, signal: Array, otherwise: Array) -> Array:
         xp = namespace(signal)
@@ -113,7 +113,7 @@ class Signals:
         )
 
     @staticmethod
-    def _average(
+    def average(
         signal: Array, known: Array, lags: list[tuple[Array, Array]], otherwise: Array = 0
     ) -> Array:
         total = sum(signal[rows] * weight for rows, weight in lags)

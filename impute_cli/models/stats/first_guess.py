@@ -37,7 +37,7 @@ class FirstGuess:
         `x` is like X without NaN, and the float mask `is_known` says which cells may be seen.
         """
         n = self._n
-        wide, known = _with_dummies(x, is_known, n, self._dummies_on_device)
+        wide, known = with_dummies(x, is_known, n, self._dummies_on_device)
         wide = wide * known
         whole = self.normal.fill(wide, known, self._n_steps)
         fills = [whole[:, :n]]
@@ -81,7 +81,7 @@ class FirstGuess:
         )
 
 
-def _with_dummies(x: Array, is_known: Array, n_numbers: int, dummies: Array) -> tuple[Array, Array]:
+def with_dummies(x: Array, is_known: Array, n_numbers: int, dummies: Array) -> tuple[Array, Array]:
     if not dummies.shape[1]:
         return x[:, :n_numbers], is_known[:, :n_numbers]
     xp, (columns, codes) = namespace(x), dummies
@@ -91,7 +91,7 @@ def _with_dummies(x: Array, is_known: Array, n_numbers: int, dummies: Array) -> 
     )
 
 
-def _choose_dummies(values: np.ndarray, shape: Shape) -> np.ndarray:
+def choose_dummies(values: np.ndarray, shape: Shape) -> np.ndarray:
     """(2, dummies) columns and codes. Each column's commonest label is what is left without them."""
     found = []
     for column in range(shape.n_numbers, shape.n_columns):
@@ -106,8 +106,8 @@ def _choose_dummies(values: np.ndarray, shape: Shape) -> np.ndarray:
 
 def fit_first_guess(task: Task, shape: Shape) -> Weights:
     rng, values, n = task.run.rng("first guess"), task.values, shape.n_numbers
-    dummies, whole = _choose_dummies(values, shape), task.whole().values[:, :n]
-    wide, is_known = _with_dummies(values, ~np.isnan(values), n, dummies)
+    dummies, whole = choose_dummies(values, shape), task.whole().values[:, :n]
+    wide, is_known = with_dummies(values, ~np.isnan(values), n, dummies)
     normal = fit_normal(np.where(is_known, wide, np.nan), rng, n_rounds=12, ridge=0.2)
     low, high = np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)
     plain = with_prefix("normal", normal.weights()) | {

@@ -1,6 +1,6 @@
 """Each cell's nearest readings in time, and what can be drawn between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,8 +40,13 @@ class Edges:
     def find(
         cls, nearest: tuple[Array, Array], keys: Array, rows: Array, horizon: int, step: int
     ) -> "Edges":
-        xp = namespace(keys)
-        before, after, own = nearest[0][rows], nearest[1][rows], rows[:, None]
+        return cls.between(nearest[0][rows], nearest[1][rows], keys, rows, horizon, step)
+
+    @classmethod
+    def between(
+        cls, before: Array, after: Array, keys: Array, rows: Array, horizon: int, step: int
+    ) -> "Edges":
+        xp, own = namespace(keys), rows[:, None]
         since, until = keys[own] - keys[before], keys[after] - keys[own]
         has_before, has_after = (
             (before != own) & (since <= horizon),
@@ -72,26 +77,37 @@ def with_context(
     rows: np.ndarray,
     frequency: Frequency,
     context_of: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], dict[str, np.ndarray]],
+    width: int = 1,
 ) -> Inputs:
     """The rows with their context, worked out a stretch at a time.
 
     `context_of` gets a stretch's values, keys and wall times, and the rows in it to describe.
+    `width` is that of its arrays, if they are wider than the values.
     """
-    keys, order = timeline.keys(frequency), np.argsort(rows, kind="stable")
-    length = max(
-        _CELLS_AT_ONCE // max(values.shape[1], 1), 4 * frequency.lookahead // frequency.step
-    )
-    parts = []
-    for own in np.split(rows[order], np.flatnonzero(np.diff(rows[order] // length)) + 1):
-        start, stop = 0, 1
-        if len(own):
-            start, stop = np.searchsorted(
-                keys, [keys[own[0]] - frequency.lookahead, keys[own[-1]] + frequency.lookahead + 1]
-            )
-        stretch = slice(start, stop)
-        context = context_of(values[stretch], keys[stretch], timeline.wall[stretch], own - start)
-        parts.append(
-            Inputs(values[own], context).map(lambda part: part.astype(np.float32, copy=False))
+    keys, parts, order = timeline.keys(frequency), [], []
+    for own, stretch in stretches(keys, rows, max(values.shape[1], width), frequency):
+        context = context_of(
+            values[stretch], keys[stretch], timeline.wall[stretch], rows[own] - stretch.start
         )
+        parts.append(
+            Inputs(values[rows[own]], context).map(lambda part: part.astype(np.float32, copy=False))
+        )
+        order.append(own)
     inputs = Inputs.join(parts)
-    return inputs if (np.diff(rows) >= 0).all() else inputs[np.argsort(order)]
+    return inputs if (np.diff(rows) >= 0).all() else inputs[np.argsort(np.concatenate(order))]
+
+
+def stretches(
+    keys: np.ndarray, rows: np.ndarray, width: int, frequency: Frequency, rows_at_a_time: int = 1
+) -> Iterator[tuple[np.ndarray, slice]]:
+    """Which of the rows to take together, and all that lies within their sight. There is at least one."""
+    order, lookahead = np.argsort(rows, kind="stable"), frequency.lookahead
+    length = max(_CELLS_AT_ONCE // max(width, 1), 4 * rows_at_a_time * lookahead // frequency.step)
+    for own in np.split(order, np.flatnonzero(np.diff(rows[order] // length)) + 1):
+        times = keys[rows[own]]
+        ends = (
+            np.searchsorted(keys, [times[0] - lookahead, times[-1] + lookahead + 1])
+            if len(own)
+            else (0, 1)
+        )
+        yield own, slice(*map(int, ends))

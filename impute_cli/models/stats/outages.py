@@ -11,6 +11,29 @@ from impute_cli.models.arrays import Array, cast, namespace, running_max
 _N_LENGTHS = 512
 _USUAL_LONGEST = 48
 _LONGEST = 400
+_LEAST_TOGETHER = 0.08
+_MOST_COPIES = 6
+
+
+def _longest(n_rows: int) -> int:
+    return int(np.clip(n_rows // 25, 1, _LONGEST))
+
+
+def copied_outages(
+    is_hole: np.ndarray, times: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to `share` of the cells, in the table's own outages at other times. What failed together does so again."""
+    lengths, cells = run_lengths(is_hole), np.nonzero(is_hole.T)
+    starts = np.unique(times, return_inverse=True)[1][cells[1][lengths.cumsum() - lengths]]
+    starts //= min(_USUAL_LONGEST, starts.max(initial=0) // 50 + 1)
+    is_usual = lengths <= _longest(len(is_hole))
+    n_wanted = share * is_hole.size / max(lengths[is_usual].sum(), 1)
+    copies = np.zeros(is_hole.shape, bool)
+    for chance in n_wanted - np.arange(min(np.ceil(n_wanted), _MOST_COPIES)):
+        is_copied = np.repeat(is_usual & (rng.random(len(times))[starts] < chance), lengths)
+        rows = (cells[1][is_copied] + rng.integers(len(is_hole))) % len(is_hole)
+        copies[rows, cells[0][is_copied]] = True
+    return copies
 
 
 @dataclass(frozen=True)
@@ -19,13 +42,20 @@ class OutagePattern:
     together: float  # the share of hidden cells that are hidden in all channels at once
 
     @classmethod
-    def like(cls, is_hole: np.ndarray, least_together: float = 0.08) -> "OutagePattern":
-        """Half the cells are in outages like the table's own; the rest cover all short lengths."""
-        longest = int(np.clip(len(is_hole) // 25, 1, _LONGEST))
+    def usual(cls, segments: np.ndarray, together: float = _LEAST_TOGETHER) -> "OutagePattern":
+        """All short lengths. An outage takes only a part of a subject's rows."""
+        sizes = np.unique(segments, return_counts=True)[1]
+        longest = min(
+            _longest(len(segments)), _USUAL_LONGEST, int(sizes @ sizes) // len(segments) // 8
+        )
         shares = (np.arange(_N_LENGTHS) + 0.5) / _N_LENGTHS
-        lengths = ((min(longest, _USUAL_LONGEST) + 1) ** shares).astype(np.int64)
-        own = run_lengths(is_hole)
-        if len(own := np.sort(own[own <= longest])):
+        return cls(((max(longest, 1) + 1) ** shares).astype(np.int64), together)
+
+    @classmethod
+    def like(cls, is_hole: np.ndarray) -> "OutagePattern":
+        """Half the cells are in outages as long as the table's own, and the rest in usual ones."""
+        lengths, own = cls.usual(np.zeros(len(is_hole))).lengths, run_lengths(is_hole)
+        if len(own := np.sort(own[own <= _longest(len(is_hole))])):
             n_own = int(lengths.sum() / own.mean()) + 1
             lengths = np.concatenate(
                 [lengths, own[((np.arange(n_own) + 0.5) / n_own * len(own)).astype(int)]]
@@ -35,7 +65,7 @@ class OutagePattern:
         )
         return cls(
             lengths,
-            float(np.clip(is_hole[is_down].sum() / max(is_hole.sum(), 1), least_together, 0.6)),
+            float(np.clip(is_hole[is_down].sum() / max(is_hole.sum(), 1), _LEAST_TOGETHER, 0.6)),
         )
 
     def draw(
@@ -57,11 +87,12 @@ class OutagePattern:
         is_hidden = running_max((rows + lengths[picks]) * (draws < 1)) > rows
         return is_hidden[:, :-1] | is_hidden[:, -1:]
 
-    def draw_exactly(
-        self, shape: tuple[int, ...], share: float, rng: np.random.Generator
-    ) -> np.ndarray:
-        """As `draw`, but no column of a short table gets far more or far less than its share."""
-        is_hidden = np.zeros(shape, bool)
+    def draw_exactly(self, begun: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+        """As `draw`, but no column of a short table gets far more or far less than its share.
+
+        The mask `begun` is topped up.
+        """
+        is_hidden, shape = begun.copy(), begun.shape
         n_wanted = share * shape[0]
         for columns in (slice(None), *range(shape[1])):
             is_shared = isinstance(columns, slice)

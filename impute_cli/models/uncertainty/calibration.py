@@ -57,7 +57,13 @@ class Calibration:
         n, quantiles = self.model.shape.n_numbers, self.quantiles(inputs)
         score = np.full((1, n), NormalDist().inv_cdf((1 + level) / 2))
         low, high = (self.errors_at(quantiles, sign * score) for sign in (-1, 1))
-        return best[:, :n] + np.minimum(low, 0), best[:, :n] + np.maximum(high, 0)
+        low, high = best[:, :n] + low, best[:, :n] + high
+        if (tracks := inputs.tracks) is not None:
+            low, high = (
+                np.fmax(low, tracks[1:3].min(axis=0)),
+                np.fmin(high, tracks[1:3].max(axis=0)),
+            )
+        return np.minimum(low, best[:, :n]), np.maximum(high, best[:, :n])
 
 
 def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) -> Calibration:

@@ -9,7 +9,7 @@ from impute_cli.models.stats.normal import Normal
 from impute_cli.models.uncertainty.calibration import Calibration, normal_chances
 
 _MOST_ROUNDS = 12  # a row with more holes draws several in a round
-_ORDER, _VALUE, _PARAMETERS, _NOISE = range(4)
+_ORDER, _VALUE, _PARAMETERS, _NOISE, _PACE = range(5)
 
 
 def draw_rows(
@@ -65,12 +65,22 @@ def draw_in_time(
         noise[:, :n] = across.times_precision(noise[:, :n], -0.5) / deviations
         scores += weights * noise
     chances = normal_chances(scores[:, n:])
-    return _sample(
+    drawn = _sample(
         calibration,
         inputs,
         scores[:, :n] + _parameter_doubt(calibration, inputs.values[:, :0], seed, draw),
         chances,
     )
+    if (tracks := inputs.tracks) is not None:
+        # One pace for a whole outage keeps a counter rising, and between its readings.
+        cells = np.nonzero(~np.isnan(tracks[0]))
+        fills, anchor, goal, sway, outage = tracks[:, cells[0], cells[1]].astype(float)
+        pace = np.exp(
+            sway * row_normals(seed, _PACE, draw, timeline.segments[cells[0]], outage, cells[1])
+        )
+        share = (fills - anchor) / (goal - anchor + 1e-30)
+        drawn[cells] = anchor + (fills - anchor) * pace / (1 + share * (pace - 1))
+    return drawn
 
 
 def _sample(

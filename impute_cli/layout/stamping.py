@@ -1,0 +1,26 @@
+"""Read whose each row of a table is, and when."""
+
+from collections.abc import Sequence
+
+from impute_cli.columns.codec import Codec
+from impute_cli.columns.names import choose
+from impute_cli.layout.segments import Stamps
+from impute_cli.layout.series import SeriesSpec
+from impute_cli.tables.base import Batch
+
+
+class Stamper:
+    def __init__(self, spec: SeriesSpec, codec: Codec, stated_by: Sequence[str] = ()) -> None:
+        self._spec, names = spec, codec.table.names
+        self._time_positions = [codec.positions[name] for name in spec.clock.columns]
+        self._style = codec.styles[next(iter(self._time_positions), 0)]
+        keys = [name for name in (*spec.by, *spec.spare_keys) if name in codec.positions]
+        stated = [names.index(name) for name in choose("--by", stated_by, names)]
+        self.key_positions = stated or [codec.positions[name] for name in keys]
+
+    def __call__(self, batch: Batch) -> Stamps:
+        times, keys = (
+            list(map(batch.cells, own)) for own in (self._time_positions, self.key_positions)
+        )
+        stamps = Stamps.read(self._spec.clock, times, keys, batch.n_rows, self._style)
+        return stamps.without_strangers() if self._spec.is_panel else stamps

@@ -1,0 +1,68 @@
+"""Examples for the shared network: readings that were hidden in a copy of the table."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from impute_cli.layout.shared import Company
+from impute_cli.layout.timeline import Frequency
+from impute_cli.models.arrays import Array
+from impute_cli.models.cells.description import Describer
+from impute_cli.models.cells.peers import blocks_of_stations
+from impute_cli.models.contract import Shape, Task, Weights, under_prefix
+from impute_cli.models.stats.outages import OutagePattern, copied_outages
+from impute_cli.threads import ordered_map
+
+_CELLS_IN_A_COPY = 320_000
+_N_EXAMPLES, _MOST_COPIES = 220_000, 20
+_SHARE, _COPIED = 0.22, 0.2  # of the cells: hidden, and at most so in the table's own outages
+_STRANGERS = 0.04  # of the stations in a copy, which are filled as if the fit had not known them
+_DEAD_CHANNELS = 0.005
+_FURTHEST = 30  # units
+
+
+class Examples(NamedTuple):
+    features: Array
+    columns: Array
+    bends: Array
+    truth: Array  # the departure from the start, in units
+
+
+def make_examples(
+    task: Task, shape: Shape, frequency: Frequency, weights: Weights, is_resumed: bool
+) -> Examples:
+    """Of a large table, each copy is some subjects or a stretch of time."""
+    assert task.timeline
+    whole, (n, p) = task.timeline, (shape.n_numbers, shape.n_columns)
+    blocks = blocks_of_stations(under_prefix("peers", weights))
+    order = np.lexsort((whole.elapsed, Company(blocks).circles(whole)))
+    n_rows = min(len(order), max(_CELLS_IN_A_COPY // p, 1_000))
+    pattern = OutagePattern.usual(whole.segments)
+
+    def copy(number: int) -> Examples:
+        rng = task.run.rng(f"copy {number} {is_resumed}")
+        rows = np.sort(np.roll(order, rng.integers(len(order)))[:n_rows])
+        values, timeline = task.values[rows], whole.take(rows)
+        chances = rng.random((timeline.subjects.max() + 1, 1 + p))[timeline.subjects]
+        is_hidden = copied_outages(np.isnan(values), timeline.stamped, _COPIED, rng)
+        share = max(_SHARE - float(is_hidden.mean()), _SHARE / 4)
+        is_hidden |= pattern.draw(n_rows, p, share, lambda *size: rng.random(size), pattern.lengths)
+        is_hidden |= chances[:, 1:] < _DEAD_CHANNELS * (p > 1)
+        timeline = replace(
+            timeline, subjects=timeline.subjects + len(blocks) * (chances[:, 0] < _STRANGERS)
+        )
+        describer = Describer(
+            weights, shape, frequency, np.where(is_hidden, np.nan, values), timeline
+        )
+        cells = np.nonzero((is_hidden & ~np.isnan(values))[:, :n])
+        own = describer.describe(*cells)
+        truth = ((values[cells] - own.start) / own.unit).clip(-_FURTHEST, _FURTHEST)
+        return Examples(own.features, cells[1], own.bends, truth.astype(np.float32))
+
+    n_in_a_copy = _SHARE * n_rows * n * (~np.isnan(task.values[:, :n])).mean() + 1
+    n_copies = round(np.clip(_N_EXAMPLES / n_in_a_copy, 2, _MOST_COPIES) * task.run.budget**0.5)
+    copies = ordered_map(copy, range(n_copies), task.run.threads)
+    return Examples(
+        *(np.ascontiguousarray(np.concatenate(same)) for same in zip(*copies, strict=True))
+    )

@@ -1,0 +1,185 @@
+"""Channels that are read at one time as a joint Gaussian: each is regressed on all the others.
+
+The channels lie in a grid, a line for each block of neighbours at each time. A subject with no
+neighbours is a block by itself.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+_ENTRIES_AT_ONCE = 500_000
+_N_ROUNDS = 4
+
+
+class Grid(NamedTuple):
+    rows: np.ndarray  # of the table
+    lines: np.ndarray  # of each of those
+    places: np.ndarray  # and its subject's place in the block
+    blocks: np.ndarray  # of each line, in order
+    size: int  # subjects in a block
+
+    @classmethod
+    def alone(cls, rows: np.ndarray) -> "Grid":
+        return cls(rows, np.arange(len(rows)), rows * 0, rows * 0, 1)
+
+    @classmethod
+    def of(cls, rows: np.ndarray, slots: np.ndarray, ticks: np.ndarray, size: int) -> "Grid":
+        """A row's slot is its block times `size`, plus its place."""
+        times, moments = np.unique(ticks, return_inverse=True)
+        pairs, lines = np.unique(slots // size * len(times) + moments, return_inverse=True)
+        return cls(rows, lines, slots % size, pairs // len(times), size)
+
+    def lay(self, values: np.ndarray) -> np.ndarray:
+        """(lines, size × columns), with NaN where no row is."""
+        own = values if len(self.rows) == len(values) else values[self.rows]
+        if self.size == 1:
+            return own.astype(np.float64)
+        laid = np.full((len(self.blocks), self.size, values.shape[1]), np.nan)
+        laid[self.lines, self.places] = own
+        return laid.reshape(len(laid), -1)
+
+    def lift(self, laid: np.ndarray) -> np.ndarray:
+        if self.size == 1:
+            return laid
+        return laid.reshape(len(laid) * self.size, -1).take(self.lines * self.size + self.places, 0)
+
+    def spans(self) -> Iterator[tuple[int, slice]]:
+        starts = np.flatnonzero(np.diff(self.blocks, prepend=-1)).tolist()
+        for start, stop in pairwise([*starts, len(self.blocks)]):
+            yield int(self.blocks[start]), slice(start, stop)
+
+    def by_line(self, by_block: np.ndarray) -> np.ndarray:
+        is_one = self.blocks[0] == self.blocks[-1]
+        return by_block[self.blocks[:1] if is_one else self.blocks]
+
+
+class Holes(NamedTuple):
+    """Lines that have the same number of holes."""
+
+    cells: np.ndarray  # (lines, holes) in the flattened grid
+    patterns: np.ndarray  # of each line
+    blocks: np.ndarray  # of each pattern
+    columns: np.ndarray  # (patterns, holes)
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.blocks[:, None, None], self.columns[:, :, None], self.columns[:, None, :]
+
+
+def holes_of(is_hole: np.ndarray, blocks: np.ndarray) -> list[Holes]:
+    """Lines with the same pattern of holes are solved for once."""
+    counts, width = is_hole.sum(axis=1), is_hole.shape[1]
+    marks = np.random.default_rng(0).integers(2**64, size=width + 1, dtype=np.uint64)
+    found = []
+    for count in np.unique(counts[counts > 0]).tolist():
+        alike = np.flatnonzero(counts == count)
+        for lines in np.array_split(alike, len(alike) * count**2 // _ENTRIES_AT_ONCE + 1):
+            columns = np.nonzero(is_hole[lines])[1].reshape(len(lines), count)
+            hashes = marks[columns].sum(axis=1) + marks[-1] * blocks[lines].astype(np.uint64)
+            _, firsts, patterns = np.unique(hashes, return_index=True, return_inverse=True)
+            found.append(
+                Holes(
+                    lines[:, None] * width + columns,
+                    patterns,
+                    blocks[lines[firsts]],
+                    columns[firsts],
+                )
+            )
+    return found
+
+
+class Joint:
+    """One precision matrix for each block, and the holes of one grid.
+
+    The sums are in float64, so that the number of lines in a product cannot show in float32.
+    """
+
+    def __init__(self, precisions: np.ndarray, grid: Grid, holes: list[Holes]) -> None:
+        self._precisions, self._grid, self._holes = precisions, grid, holes
+        self._diagonal = np.einsum("bii->bi", precisions).astype(np.float64)
+        self._inverses = [
+            np.linalg.inv(precisions[own.entries()].astype(np.float64)) for own in holes
+        ]
+        self._moves = [
+            inverses * self._diagonal[own.blocks[:, None], own.columns][:, None]
+            for own, inverses in zip(holes, self._inverses, strict=True)
+        ]
+
+    def residuals(self, laid: np.ndarray) -> np.ndarray:
+        """Each channel less what the others predict of it."""
+        residuals = np.empty(laid.shape)
+        for block, lines in self._grid.spans():
+            np.matmul(
+                laid[lines], self._precisions[block] / self._diagonal[block], out=residuals[lines]
+            )
+        return residuals
+
+    def moved(self, laid: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """With the holes moved together, so that their residuals change by so much. NaN is no change."""
+        laid = laid.copy(order="C")
+        for own, moves in zip(self._holes, self._moves, strict=True):
+            wanted = changes.take(own.cells)
+            wanted[np.isnan(wanted)] = 0
+            laid.ravel()[own.cells] += np.einsum("lij,lj->li", moves[own.patterns], wanted)
+        return laid
+
+    def doubts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's deviation given the readings of its line; and the share that is lost of what
+        all the others would tell about it.
+        """
+        least, present = 1 / self._diagonal, np.unique(self._grid.blocks)
+        whole = least.copy()
+        whole[present] = np.einsum(
+            "bii->bi", np.linalg.inv(self._precisions[present].astype(np.float64))
+        )
+        deviations = np.sqrt(least)[self._grid.blocks]
+        lost = np.zeros(deviations.shape)
+        for own, inverses in zip(self._holes, self._inverses, strict=True):
+            variances, cells = np.einsum("pii->pi", inverses), (own.blocks[:, None], own.columns)
+            shares = (variances - least[cells]) / (1.01 * whole[cells] - least[cells])
+            deviations.ravel()[own.cells] = np.sqrt(variances)[own.patterns]
+            lost.ravel()[own.cells] = shares.clip(0, 1)[own.patterns]
+        return deviations, lost
+
+    def unseen_scatter(self) -> np.ndarray:
+        """(blocks, width, width) what filling the holes with their expectations leaves out."""
+        shape, scatter = self._precisions.shape, np.zeros(self._precisions.size)
+        for own, inverses in zip(self._holes, self._inverses, strict=True):
+            weighted = inverses * np.bincount(own.patterns)[:, None, None]
+            np.add.at(scatter, np.ravel_multi_index(own.entries(), shape).ravel(), weighted.ravel())
+        return scatter.reshape(shape)
+
+
+def fit_joint(laid: np.ndarray, grid: Grid, doubt: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's means and precision, by EM. `doubt` is the ridge, in lines for each channel."""
+    has_any, width, n_blocks = ~np.isnan(laid).all(axis=1), laid.shape[1], grid.blocks[-1] + 1
+    laid, grid = laid[has_any], grid._replace(blocks=grid.blocks[has_any])
+    is_hole, n_lines = np.isnan(laid), np.bincount(grid.blocks, minlength=n_blocks).clip(1)[:, None]
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        totals = np.zeros((n_blocks, width))
+        for block, lines in grid.spans():
+            totals[block] = values[lines].sum(axis=0)
+        return totals
+
+    counts = sums(~is_hole)
+    means = sums(np.nan_to_num(laid)) / counts.clip(1)
+    laid = np.nan_to_num(laid - means[grid.blocks])
+    squares = sums(laid**2)
+    variances = np.where(counts > 2, squares / counts.clip(1), 1) + 1e-10
+    # A channel that is seldom read gets a stronger ridge.
+    ridge = np.eye(width) * (variances * (doubt * width / (counts + 1) + 1e-4))[:, None]
+    scatter = np.eye(width) * (variances * (n_lines - counts))[:, None]
+    holes = holes_of(is_hole, grid.blocks)
+    for turn in range(_N_ROUNDS + 1):
+        for block, lines in grid.spans():
+            scatter[block] += laid[lines].T @ laid[lines]
+        precisions = np.linalg.inv(scatter / n_lines[..., None] + ridge)
+        if turn < _N_ROUNDS:
+            joint = Joint(precisions, grid, holes)
+            laid, scatter = joint.moved(laid, -joint.residuals(laid)), joint.unseen_scatter()
+            shift = sums(laid) / n_lines
+            means, laid = means + shift, laid - shift[grid.blocks]
+    return means.astype(np.float32), precisions.astype(np.float32)

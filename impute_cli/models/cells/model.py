@@ -1,0 +1,116 @@
+"""mDAE for rows that have a clock or subjects: a network over each row, and one over each cell."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from impute_cli.layout.timeline import Timeline
+from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells
+from impute_cli.models.cells.labels import fellow_labels
+from impute_cli.models.contract import (
+    Candidates,
+    Inputs,
+    Model,
+    Task,
+    Weights,
+    under_prefix,
+    with_prefix,
+)
+from impute_cli.models.mdae.series import SeriesMdae
+from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
+from impute_cli.models.mdae.table import Mdae
+
+_MOST_CHANNELS = 24  # that the network over a series' rows can do justice to
+
+
+class PlacedMdae(Model[SeriesSettings]):
+    """The row's network is the table's in a panel, and the series' in a series.
+
+    Among many channels it adds nothing to the cells' network, and is kept only for labels.
+    """
+
+    Settings = SeriesSettings
+
+    def load(self, weights: Weights, device: str = "cpu") -> None:
+        assert self.frequency
+        self.weights, self._cells, self._row = weights, None, None
+        if own := under_prefix("cells", weights):
+            self._cells = CellFiller(own, self.shape, self.frequency)
+            self.company, self.has_uneven_errors = self._cells.company, True
+        if "table.mu" in weights or "output_steps" in weights:
+            self._row = self._new_row_model(is_panel="table.mu" in weights)
+            self._row.load(under_prefix("table", weights) or weights, device)
+        self.caution = self._row.caution if isinstance(self._row, SeriesMdae) else (0, 0, 0)
+
+    def fit(self, task: Task) -> None:
+        assert self.frequency
+        is_panel, cells, n_channels = bool(task.subjects and task.subjects.is_panel), {}, 0
+        if self.shape.n_numbers:
+            cells = fit_cells(task, self.shape, self.frequency, self.settings, {})
+            n_channels = self.shape.n_numbers * int(cells["peers.size"][0])
+        self._row = None
+        if self.shape.n_labels or n_channels <= _MOST_CHANNELS:
+            self._row = self._new_row_model(is_panel)
+            self._row.fit(task)
+        self._gather(cells)
+
+    def refit(self, task: Task) -> None:
+        assert self.frequency
+        if self._row:
+            self._row.refit(task)
+        cells = under_prefix("cells", self.weights)
+        self._gather(cells and fit_cells(task, self.shape, self.frequency, self.settings, cells))
+
+    def inputs(self, values: np.ndarray, timeline: Timeline | None, rows: np.ndarray) -> Inputs:
+        assert timeline and self.frequency
+        inputs = self._row.inputs(values, timeline, rows) if self._row else Inputs(values[rows])
+        context = self._cells.context(values, timeline, rows) if self._cells else {}
+        if isinstance(self._row, Mdae):
+            context["fellows"] = fellow_labels(values, timeline, rows, self.shape, self.frequency)
+        return replace(inputs, context=dict(inputs.context) | context)
+
+    def candidates(self, inputs: Inputs) -> Candidates:
+        """The row's network, the cells', the line, the peers' regression, the subject's mean, the cycle."""
+        offered = (
+            self._row.candidates(inputs) if self._row else Candidates([], [inputs.values[:, :0]])
+        )
+        numbers, labels, situations = offered.numbers, offered.labels, offered.situations
+        if self._cells:
+            numbers = numbers[:1] + list(inputs.context["cell_fills"].swapaxes(0, 1))
+        if (tracks := inputs.tracks) is not None:
+            numbers[0] = np.where(np.isnan(tracks[0]), numbers[0], tracks[0])
+        if self._cells and not situations:
+            depth = inputs.context["depth"]
+            is_deep, is_lost = (depth + 0.5).clip(0, 1), (depth - 1.4).clip(0, 1)
+            situations = [1 - is_deep, is_deep - is_lost, is_lost]
+        if "fellows" in inputs.context:
+            fellows = inputs.context["fellows"].swapaxes(0, 1)
+            labels = [*labels, *(np.where(np.isnan(own), labels[0], own) for own in fellows)]
+        return Candidates(numbers, labels, situations)
+
+    def prior(self) -> tuple[list[float], list[float]]:
+        numbers, labels = self._row.prior() if self._row else ([], [1.0])
+        if isinstance(self._row, Mdae):
+            labels, numbers = [1.0] * 4, [0.1] if self._cells else numbers
+        return (
+            [*numbers[:1], 1.0, *[0.0] * (N_CANDIDATES - 1)] if self._cells else numbers
+        ), labels
+
+    def quantiles(self, inputs: Inputs) -> np.ndarray:
+        if self._row and not self._cells:
+            return self._row.quantiles(inputs)
+        return inputs.context["cell_quantiles"]
+
+    def _new_row_model(self, is_panel: bool) -> Model[Any]:
+        if is_panel:
+            return Mdae(self.shape, MdaeSettings(**msgspec.structs.asdict(self.settings)))
+        return SeriesMdae(self.shape, self.settings, self.frequency)
+
+    def _gather(self, cells: Weights) -> None:
+        row = self._row.weights if self._row else {}
+        self.load(
+            with_prefix("cells", cells)
+            | (with_prefix("table", row) if isinstance(self._row, Mdae) else row)
+        )

@@ -1,0 +1,166 @@
+"""A cell's peers: its subject's other channels, and those of the neighbouring stations.
+
+There are two regressions on them: between the channels' levels, and between their changes.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from impute_cli.layout.timeline import Frequency, Timeline
+from impute_cli.models.cells.grouping import MOST_CHANNELS, in_blocks, neighbouring_stations
+from impute_cli.models.cells.joint import Grid, Joint, fit_joint, holes_of
+from impute_cli.models.contract import Weights, under_prefix, with_prefix
+
+Space = Literal["levels", "changes"]
+N_CLOSEST = 4
+_MOST_LINES = 20_000
+_DOUBT: dict[Space, float] = {"levels": 0.1, "changes": 1.0}
+_MOST_CHANGE = 5  # deviations
+
+
+def fit_peers(
+    values: np.ndarray, timeline: Timeline, frequency: Frequency, n_stations: int
+) -> Weights:
+    """`values` holds numbers only. A very wide table is cut into parts of its closest columns."""
+    changes = np.diff(values, axis=0, prepend=values[:1])
+    changes[np.diff(timeline.segments, prepend=-1) != 0] = np.nan
+    sizes = np.sqrt(np.nansum(changes**2, axis=0) / (~np.isnan(changes)).sum(axis=0).clip(1)) + 1e-9
+    changes = changes.clip(-_MOST_CHANGE * sizes, _MOST_CHANGE * sizes)
+    usual = np.nan_to_num(changes / sizes)
+    parts = in_blocks(usual[:_MOST_LINES].T, MOST_CHANNELS)
+    rows = np.flatnonzero((timeline.subjects < n_stations) & (timeline.segments >= 0))
+    stations, ticks = timeline.subjects[rows], frequency.ticks(timeline.stamped[rows])
+    slots, size = neighbouring_stations(usual[rows], stations, ticks, n_stations)
+    weights = {"slots": slots, "size": np.array([size, len(parts)])}
+    for index, columns in enumerate(np.sort(own[own >= 0]) for own in parts):
+        weights[f"{index}.columns"] = columns
+        grids = {str(index): Grid.alone(np.arange(0, len(values), len(values) // _MOST_LINES + 1))}
+        if len(slots):
+            grids["stations"] = Grid.of(rows, slots[stations], ticks, size)
+        for name, grid in grids.items():
+            means, levels = fit_joint(grid.lay(values[:, columns]), grid, _DOUBT["levels"])
+            _, together = fit_joint(grid.lay(changes[:, columns]), grid, _DOUBT["changes"])
+            weights |= with_prefix(
+                name, {"means": means, "levels": levels, "changes": together} | _closest(levels)
+            )
+    return weights
+
+
+def blocks_of_stations(weights: Weights) -> np.ndarray:
+    return weights["slots"] // weights["size"][0]
+
+
+def _closest(precisions: np.ndarray) -> Weights:
+    """(blocks, ranks, width) the channels that each correlates with most, and its slope on them."""
+    covariances, width = np.linalg.inv(precisions.astype(np.float64)), precisions.shape[1]
+    deviations = np.sqrt(np.einsum("bii->bi", covariances))
+    correlations = covariances / deviations[:, None] / deviations[..., None] * (1 - np.eye(width))
+    ranks = np.arange(N_CLOSEST).clip(0, width - 1)
+    closest = np.argsort(-np.abs(correlations), axis=1, kind="stable")[:, ranks]
+    slopes = np.take_along_axis(
+        correlations * deviations[:, None] / deviations[..., None], closest, 1
+    )
+    return {"closest": closest.astype(np.int16), "slopes": slopes.astype(np.float32)}
+
+
+class _Part:
+    """Some columns of some rows."""
+
+    def __init__(
+        self, weights: Weights, columns: np.ndarray, grid: Grid, values: np.ndarray
+    ) -> None:
+        self.weights, self.grid, self.means = weights, grid, grid.by_line(weights["means"])
+        self.columns = slice(None) if len(columns) == values.shape[1] else columns
+        laid = self.lay(values) - self.means
+        is_hole = np.isnan(laid)
+        holes = holes_of(is_hole, grid.blocks)
+        self.joints = {space: Joint(weights[space], grid, holes) for space in _DOUBT}
+        self.laid = np.where(is_hole, 0, laid)
+
+    def lay(self, values: np.ndarray) -> np.ndarray:
+        return self.grid.lay(values[:, self.columns])
+
+
+class Peers:
+    """Keeps a fill of every hole, and improves it step by step. All results are by the table's rows."""
+
+    def __init__(
+        self, weights: Weights, values: np.ndarray, timeline: Timeline, frequency: Frequency
+    ) -> None:
+        slots, (size, n_parts) = weights["slots"], weights["size"].tolist()
+        is_station = (timeline.subjects < len(slots)) & (timeline.segments >= 0)
+        alone, rows = Grid.alone(np.flatnonzero(~is_station)), np.flatnonzero(is_station)
+        grids = [
+            (str(i), weights[f"{i}.columns"], alone) for i in range(n_parts) if len(alone.rows)
+        ]
+        if len(rows):
+            grid = Grid.of(
+                rows, slots[timeline.subjects[rows]], frequency.ticks(timeline.stamped[rows]), size
+            )
+            grids.append(("stations", weights["0.columns"], grid))
+        self._shape = values.shape
+        self._parts = [
+            _Part(under_prefix(name, weights), columns, grid, values)
+            for name, columns, grid in grids
+        ]
+
+    def residuals(self, space: Space) -> np.ndarray:
+        return self._lifted(lambda part: part.joints[space].residuals(part.laid))
+
+    def doubts(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's deviation, and the share of its peers' knowledge that is lost to their own holes."""
+        found = {part: part.joints[space].doubts() for part in self._parts}
+        return self._lifted(lambda part: found[part][0]), self._lifted(lambda part: found[part][1])
+
+    def closest(self, rank: int) -> np.ndarray:
+        """What each channel's closest other one, or its next closest, makes of it, but for a constant."""
+
+        def of(part: _Part) -> np.ndarray:
+            others, slopes = (
+                part.grid.by_line(part.weights[k][:, rank]) for k in ("closest", "slopes")
+            )
+            own = (
+                part.laid[:, others[0]]
+                if len(others) == 1
+                else np.take_along_axis(part.laid, others, 1)
+            )
+            return own * slopes
+
+        return self._lifted(of)
+
+    def without(self, excess: np.ndarray) -> np.ndarray:
+        """How the fills would change if each reading were lower by its excess."""
+
+        def change(part: _Part) -> np.ndarray:
+            joint, lower = part.joints["levels"], part.lay(-excess)
+            lower[np.isnan(lower)] = 0
+            return joint.moved(lower, -joint.residuals(lower))
+
+        return self._lifted(change)
+
+    def start_from(self, fills: np.ndarray) -> None:
+        for part in self._parts:
+            laid = part.lay(fills) - part.means
+            part.laid = np.where(np.isnan(laid), part.laid, laid)
+
+    def fill(self, space: Space, residuals: np.ndarray) -> np.ndarray:
+        """So that each hole has the given residual, or keeps its own where that is NaN."""
+        for part in self._parts:
+            joint, wanted = part.joints[space], part.lay(residuals)
+            if space == "levels":  # a station that has no row is where the others put it
+                wanted[np.isnan(wanted)] = 0
+            part.laid = joint.moved(part.laid, wanted - joint.residuals(part.laid))
+        return self._lifted(lambda part: part.laid + part.means)
+
+    def _lifted(self, compute: Callable[[_Part], np.ndarray]) -> np.ndarray:
+        if len(self._parts) == 1:
+            return np.ascontiguousarray(
+                self._parts[0].grid.lift(compute(self._parts[0])), np.float32
+            )
+        lifted = np.empty(self._shape, np.float32)
+        for part in self._parts:
+            columns = np.arange(self._shape[1])[part.columns]
+            lifted[part.grid.rows[:, None], columns] = part.grid.lift(compute(part))
+        return lifted
