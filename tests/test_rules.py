@@ -97,7 +97,12 @@ def alarms():
     )
 
 
-EXAMPLES = [orders, shares, one_hot, prices, customers, chemicals, patients, merged_cells, alarms]
+def visits():
+    return customers().with_columns(visit=pl.int_range(pl.len()).over("customer_id"))
+
+
+EXAMPLES = [orders, shares, one_hot, prices, customers, chemicals, patients, merged_cells]
+IN_TIME = [alarms, visits]
 
 
 def rule_words(result):
@@ -106,9 +111,9 @@ def rule_words(result):
 
 def test_every_rule_is_found_stored_and_described():
     found = set()
-    for example in EXAMPLES:
+    for example in EXAMPLES + IN_TIME:
         manifest = fitted(
-            example(), "mdae" if example is alarms else "gaussian", effort="fast"
+            example(), "mdae" if example in IN_TIME else "gaussian", effort="fast"
         ).manifest
         columns = {column.name: column for column in manifest.schema.columns}
         for rule in manifest.rules:

@@ -377,7 +377,7 @@ def test_shuffled_stations_that_wait_on_disk_get_the_fills_of_sorted_ones(form, 
     expected = filled(holes, bundle, **options).frame[order]
     monkeypatch.setattr(scratch, "_CELLS_IN_MEMORY", 500)
     monkeypatch.setattr("impute_cli.layout.sorting._RUN_BYTES", 30_000)
-    monkeypatch.setattr("impute_cli.engine.series._SORTED_CELLS_AT_ONCE", 1_000)
+    monkeypatch.setattr("impute_cli.layout.reordering._CELLS_AT_ONCE", 1_000)
     getattr(holes[order], f"write_{form}")("in")
     assert filled(Path("in").read_bytes(), bundle, batch_bytes=9_000, **options).frame.equals(
         expected

@@ -115,7 +115,7 @@ class KindFinder:
             self._rows.matrix.values[:_MOST_COMPARED, [self._index[c.name] for c in numbers]]
         )
         values /= np.linalg.norm(values, axis=0) + 1e-9
-        is_skewed = np.array([bool(column.kind_of(Skewed)) for column in numbers])
+        is_skewed = np.array([bool(column.kind_of(Skewed)) for column in numbers], bool)
         skewed = np.flatnonzero(is_skewed)
         are_close = values[:, skewed].T @ values > _CLOSE
         while (is_outvoted := is_skewed[skewed] & (are_close @ (1 - 2 * is_skewed) > 1)).any():

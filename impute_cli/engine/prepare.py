@@ -120,13 +120,14 @@ def _laid_out(sample: Sample, schema: Schema, layout: Layout, options: Options) 
     placer = Placer(sample, clock)
     is_panel = layout.is_panel(placer)
     reserved = dict.fromkeys(clock.columns, Role.TIME) | dict.fromkeys(by, Role.GROUP)
-    # A panel's dates tell the season, and a key that may be an amount is still read and filled.
-    still_read = Role.NUMBER if not (has_clock or options.by) else Role.DATE if is_panel else None
-    choices = replace(
-        _choices(sample, options),
-        reserved={name: role for name, role in reserved.items() if roles[name] != still_read},
-        is_series=not is_panel,
-    )
+    for name in list(reserved):
+        # A panel's dates tell the season. A key that was only guessed may have holes of its own to fill.
+        is_guessed = not (has_clock or options.by) and (
+            roles[name] == Role.NUMBER or sample.profile(name).has_empties
+        )
+        if (is_panel and roles[name] == Role.DATE) or is_guessed:
+            del reserved[name]
+    choices = replace(_choices(sample, options), reserved=reserved, is_series=not is_panel)
     plain, timeline = _surveyed(sample, choices), placer.place(by, is_panel)
     order = timeline.order()
     channels = Channels(plain.schema.inputs, plain.matrix.values[order]).without(())

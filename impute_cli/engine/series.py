@@ -103,7 +103,7 @@ class SeriesRun:
                     f" but the error was measured on none over {scored:,}. --max-gap leaves such outages."
                 )
         yield from self._inserter.warnings() if self._inserter else ()
-        if self._n_untimed:
+        if self._n_untimed and spec.has_clock:
             what = "subject or time" if spec.is_panel else "time"
             yield (
                 f"{count(self._n_untimed, 'row')} had no readable {what} in"

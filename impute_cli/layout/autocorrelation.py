@@ -8,7 +8,7 @@ import polars as pl
 from impute_cli.columns.column import Column, Role
 from impute_cli.layout.timeline import Timeline
 
-_MOST_CHANNELS = 200
+_MOST_CHANNELS, _MOST_LABELS = 200, 12
 _FEWEST_STEPS = 24
 
 
@@ -27,13 +27,20 @@ class Channels:
         ranks = [self._rank(j) for j in [j for j in kept if self._columns[j].numbers] or kept]
         return np.array(ranks).reshape(len(ranks), len(self._values)).T
 
-    def unexplained(self, names: Collection[str]) -> np.ndarray:
-        """What is left of each of those once the rest of its row has had its say."""
+    def unexplained(self, names: Collection[str], given: Collection[str] = ()) -> np.ndarray:
+        """What is left of each of those once the rest of its row has had its say, with what is `given`."""
         channels, others = self.without(names), self._others(names)
-        labels = self._values[:, [j for j in others if not self._columns[j].numbers]]
-        one_hot = (labels[:, :20, None] == np.arange(12)).reshape(len(labels), -1)
-        one_hot = one_hot[:, one_hot.any(axis=0) & (labels.shape[1] < len(others))]
-        known = np.column_stack([np.nan_to_num(channels), one_hot, np.ones(len(labels))])
+        keys = [j for j, column in enumerate(self._columns) if column.name in given]
+        has_numbers = any(self._columns[j].numbers for j in others)
+        labels = self._values[
+            :, keys + [j for j in others if has_numbers and not self._columns[j].numbers]
+        ]
+        one_hot = (labels[:, :20, None] == np.arange(_MOST_LABELS)).reshape(len(labels), -1)
+        amounts = [
+            self._rank(j) ** power for j in keys if self._columns[j].numbers for power in (1, 2)
+        ]
+        terms = [channels, *amounts, one_hot[:, one_hot.any(axis=0)], np.ones(len(labels))]
+        known = np.nan_to_num(np.column_stack(terms))
         precision = np.linalg.inv(known.T @ known + np.eye(known.shape[1]))
         return np.where(np.isnan(channels), np.nan, known @ precision[:, : channels.shape[1]])
 

@@ -1,6 +1,8 @@
 """Decide whether a table's rows have a clock, and whether they have subjects."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +18,13 @@ from impute_cli.layout.frequency import usual_step
 from impute_cli.layout.placing import Placer
 from impute_cli.layout.segments import MOST_REPEATED, share_repeated
 from impute_cli.layout.subjects import (
-    Subjects,
     codes_of,
     is_a_clock_of,
     likely_subjects,
     paired,
     stated_subjects,
     tells_apart,
+    without_a_clock,
 )
 from impute_cli.options import Options
 from impute_cli.tables.date_words import DAY
@@ -30,7 +32,6 @@ from impute_cli.tables.date_words import DAY
 _FEWEST_ROWS = 24
 _MOST_KEYS = 3
 _LONGEST_STORY = 60  # rows of a subject in a panel
-MOST_GROUPS = 40  # a key with more values names subjects, and is too much to learn as labels
 
 
 class Layout(NamedTuple):
@@ -90,12 +91,12 @@ class LayoutFinder:
         self, placer: Placer, given: Sequence[str] = (), besides: Sequence[str] = ()
     ) -> list[str]:
         """The columns that put an end to repeated times, or that make the readings smooth."""
-        taken = {*placer.clock.columns, *given}
+        taken, place = {*placer.clock.columns, *given}, cache(placer.place)
 
-        def disorder(by: list[str]) -> tuple[float, float]:
-            timeline = placer.place([*given, *by])
+        def disorder(by: list[str], *unread: str) -> tuple[float, float]:
+            timeline = place((*given, *by))
             return share_repeated(timeline), roughness(
-                self._channels.without({*taken, *by}), timeline
+                self._channels.without({*taken, *by, *unread}), timeline
             )
 
         def is_a_key(column: Column) -> bool:
@@ -106,7 +107,7 @@ class LayoutFinder:
                 return True
             # Any column with values enough would put an end to repeated times.
             together = paired(codes_of(self._sample, [*given, *by]), placer.times.elapsed)
-            return column.role != Role.NUMBER or tells_apart(together, codes)
+            return tells_apart(together, codes)
 
         columns = keys.key_columns(self._sample, [c for c in self._columns if c.name not in taken])
         columns = [column for column in columns if column.name not in besides]
@@ -116,7 +117,8 @@ class LayoutFinder:
             names = [name for name in names if self._channels.without({*taken, *by, name}).size]
             if not names:
                 break
-            repeated, rough = disorder(by)
+            repeated = disorder(by)[0]
+            rough = np.array([disorder(by, name)[1] for name in names])
             repeats, roughs = np.array([disorder([*by, name]) for name in names]).T
             is_named = np.array([keys.is_station_name(name) for name in names])
             if repeated > 0.02:
@@ -127,8 +129,14 @@ class LayoutFinder:
                 )
                 helps = repeats[best] < 0.98 * repeated and roughs[best] < 0.8
             else:
-                best = int((roughs - 0.6 * rough * is_named).argmin())
-                helps = roughs[best] < (1.1 if is_named[best] and not by else 0.5) * rough
+                best = int((roughs / rough - 0.6 * is_named).argmin())
+                takes_days_in_turn = (
+                    placer.clock.is_calendar and usual_step(placer.place([*given, *by])) >= DAY
+                )
+                helps = (
+                    not takes_days_in_turn
+                    and roughs[best] < (1.1 if is_named[best] and not by else 0.5) * rough[best]
+                )
             if not helps:
                 break
             by.append(names[best])
@@ -166,21 +174,14 @@ class LayoutFinder:
             else likely_subjects(sample, self._columns, self._channels)
         )
         placers = list(self.clocks(keys.occasion_columns(sample, self._columns))) if likely else []
-        for subjects in likely[:2]:
-            for placer in placers:
-                names = placer.clock.columns
-                is_named = placer.clock.is_calendar or all(map(keys.is_occasion_name, names))
-                if not {*names} & {*subjects.by} and is_a_clock_of(
-                    subjects.codes, placer.times.elapsed, is_named
-                ):
-                    return Layout(placer.clock, tuple(subjects.by))
-            if not needs_a_clock and (self._by or _are_many(subjects)):
-                return Layout(ROW_ORDER, tuple(subjects.by), has_clock=False)
+        # One column that has a clock beats two.
+        for subjects, placer in product(sorted(likely[:4], key=lambda own: len(own.by)), placers):
+            names = placer.clock.columns
+            is_named = placer.clock.is_calendar or all(map(keys.is_occasion_name, names))
+            if not {*names} & {*subjects.by} and is_a_clock_of(
+                subjects, placer.times.elapsed, is_named
+            ):
+                return Layout(placer.clock, tuple(subjects.by))
+        if not needs_a_clock and (many := without_a_clock(likely)):
+            return Layout(ROW_ORDER, tuple(many.by), has_clock=False)
         return None
-
-
-def _are_many(subjects: Subjects) -> bool:
-    """A key that only settles one other column is a code for it."""
-    return subjects.codes.max() >= MOST_GROUPS and bool(
-        subjects.likeness or subjects.n_constants > 1
-    )

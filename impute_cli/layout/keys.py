@@ -88,8 +88,17 @@ def clock_columns(sample: Sample, columns: Sequence[Column]) -> Iterator[list[st
         named[word] for word in ("hour", "time", "hr") if named.get(word) not in (None, *dates)
     ]
     yield from ([day, time] for day in days for time in times + hours)
-    yield from _parts_of_a_time(sample, columns)
+    parts = list(_parts_of_a_time(sample, columns))
+    # Beside a date, parts of it add nothing unless they tell more times apart.
+    n_days = max((sample.profile(name).text.n_unique() for name in days), default=0)
+    finer = [
+        own
+        for own in parts
+        if pl.DataFrame({n: sample.profile(n).text for n in own}).n_unique() > n_days
+    ]
+    yield from finer
     yield from ([name] for name in days + times)
+    yield from (own for own in parts if own not in finer)
     yield from [[column.name] for column in columns if _is_bare_clock(sample, column)][:3]
 
 
@@ -127,13 +136,20 @@ def _parts_of_a_time(sample: Sample, columns: Sequence[Column]) -> Iterator[list
 
 
 def _turn_together(parts: Sequence[str], columns: Sequence[np.ndarray]) -> bool:
-    """Time mostly moves on by one and the same step, also where a part starts again."""
+    """The last part runs through its range in even steps, and then the one before it moves on."""
     steps = read_parts(parts, columns, 2001).diff().fill_null(0).to_numpy()
-    starts_again = (np.diff(columns[-1], prepend=np.nan) < 0) & (steps > 0)
-    if not (steps > 0).any() or starts_again.sum() < 2:
+    moves = np.diff(columns[-1], prepend=np.nan)
+    starts_again = (moves < 0) & (steps > 0)
+    if (
+        not 2 <= starts_again.sum() <= (moves > 0).sum() / 2
+        or np.nanmax(columns[-1]) < 0.45 * PARTS[parts[-1]].high
+    ):
         return False
     is_usual = np.isclose(steps, np.median(steps[steps > 0]), rtol=0.11)
-    return bool(is_usual[steps != 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6)
+    by_one_step = np.isclose(moves, np.median(moves[moves > 0]), rtol=0.11)
+    return bool(
+        (is_usual & by_one_step)[moves > 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6
+    )
 
 
 def key_columns(sample: Sample, columns: Sequence[Column]) -> list[Column]:
@@ -165,6 +181,7 @@ def occasion_columns(sample: Sample, columns: Sequence[Column]) -> list[list[str
         if (
             column.role in (Role.NUMBER, Role.IDENTIFIER, Role.CATEGORY)
             and np.isnan(profile.numbers).mean() < 0.02
+            and not (is_station_name(column.name) and not is_named)
             and len(values := profile.distinct[0]) > 1
             and (is_named or len(values) <= FEW_VALUES or not (values % 1).any())
         ):

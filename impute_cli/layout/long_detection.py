@@ -33,6 +33,7 @@ _VALUE = re.compile(r"val(ue)?|reading|result|wert|valeur|valor|answer|response"
 _FEWEST_READINGS = 12  # of a variable, on average
 _UNLIKE_SPREADS, _UNLIKE_SHAPES = 8, 3  # times, between two variables
 _MOST_KEYS = 4
+_MOST_BESIDE = 3  # other columns that change from row to row, such as a quality flag
 _MOST_VARIED = 6  # columns of many numbers: the values, a clock, a row's number and a place
 _LEAST_TOGETHER = 1.5  # readings in a wide row
 
@@ -54,11 +55,19 @@ def find_long_form(
     taken = {*stated, *by, *clocks, *choose("--time", set(options.time) - {"row"}, sample.names)}
     value = _value_column(sample, [c for c in schema.columns if c.name not in taken], bool(stated))
     others = [column for column in schema.columns if column.name not in taken]
-    candidates = stated or [c.name for c in keys.key_columns(sample, others) if c.name != value]
+    candidates = stated or [
+        c.name
+        for c in keys.key_columns(sample, others)
+        if c.name != value and (c.role != Role.NUMBER or _is_named(_VARIABLE, c.name))
+    ]
     found = None
     if value and candidates:
         merits = [
-            _unlikeness(sample.profile(name), sample.profile(value), len(candidates) + len(by) > 1)
+            _unlikeness(
+                sample.profile(name),
+                sample.profile(value),
+                bool(clocks) and len(candidates) + len(by) > 1,
+            )
             for name in candidates
         ]
         if stated or any(merits):
@@ -183,6 +192,7 @@ def _indexed(
         and len(sample.profile(c.name).distinct[0]) > 12
         for c in rest
     )
+    has_readings |= len(rest) - len(described) > _MOST_BESIDE
     if not options.variable and (has_readings or not (is_steady or _is_named(_VARIABLE, variable))):
         return None
     return msgspec.structs.replace(long_form, descriptions=tuple(described))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.names import choose
+from impute_cli.errors import ImputeError, listing
 from impute_cli.layout.segments import Stamps
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.tables.base import Batch
@@ -12,6 +13,12 @@ from impute_cli.tables.base import Batch
 class Stamper:
     def __init__(self, spec: SeriesSpec, codec: Codec, stated_by: Sequence[str] = ()) -> None:
         self._spec, names = spec, codec.table.names
+        if missing := [
+            name for name in (*spec.clock.columns, *spec.by) if name not in codec.positions
+        ]:
+            raise ImputeError(
+                f"{codec.table.name} lacks {listing(missing)}, which the bundle needs."
+            )
         self._time_positions = [codec.positions[name] for name in spec.clock.columns]
         self._style = codec.styles[next(iter(self._time_positions), 0)]
         keys = [name for name in (*spec.by, *spec.spare_keys) if name in codec.positions]

@@ -198,14 +198,16 @@ def _fit_weights(
     for cell, column in enumerate(column_of):
         grams[column] += (errors[:, cell].T * shares[..., None, :, column]) @ errors[:, cell]
     counts = np.moveaxis(shares.sum(axis=2), -1, 0)
-    n_doubts = _OUTAGES_OF_DOUBT * (n_situations > 1)
 
     def by_column(candidates: slice, prior: np.ndarray) -> np.ndarray:
         own, n_cells = grams[..., candidates, candidates].sum(axis=1), counts.sum(axis=1)
         shared = _least_error(
             own.sum(axis=0), n_cells.sum(axis=0), prior / prior.sum(), _SHARED_FREEDOM
         )
-        return _refined(own, n_cells, shared, n_doubts)[:, None]
+        weights = _least_error(own, n_cells, shared, _OWN_FREEDOM)
+        if n_situations > 1:  # a few outages can lend weight to a poor candidate, but never take it
+            weights += (shared - weights) / (1 + n_cells / _OUTAGES_OF_DOUBT)[..., None]
+        return weights[:, None]
 
     weights = by_column(slice(None), prior)
     if n_situations > 1:
@@ -215,17 +217,9 @@ def _fit_weights(
             _squared_error(grams.sum(axis=1, keepdims=True), w) + 1e-9 for w in (weights, safe)
         )
         doubt = (np.array(caution)[:, None] * best / without).clip(0, 1)
-        weights = _refined(grams, counts, weights, n_doubts)
+        weights = _least_error(grams, counts, weights, _OWN_FREEDOM)
         weights += doubt[..., None] * (safe - weights)
     return np.ascontiguousarray(weights.transpose(2, 1, 3, 0), np.float32)
-
-
-def _refined(
-    grams: np.ndarray, n_cells: np.ndarray, wider: np.ndarray, n_doubts: float
-) -> np.ndarray:
-    """From the weights of a wider group. Chance can only lend weight to a poor candidate, never take it."""
-    own = _least_error(grams, n_cells, wider, _OWN_FREEDOM)
-    return own + (wider - own) * (n_doubts / (n_cells + n_doubts + 1e-9))[..., None]
 
 
 def _squared_error(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:

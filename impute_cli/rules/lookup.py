@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from impute_cli.columns.column import Column, Role
-from impute_cli.layout.detection import MOST_GROUPS
+from impute_cli.layout.subjects import MOST_GROUPS
 from impute_cli.rules.contract import (
     FILLABLE,
     Deduction,

@@ -9,11 +9,12 @@ from impute_cli.columns.clock import NO_TIME, Clock, find_clock
 from impute_cli.columns.column import Role
 from impute_cli.columns.number_text import NumberStyle
 from impute_cli.errors import ImputeError
-from impute_cli.layout.detection import MOST_GROUPS
 from impute_cli.layout.keys import is_clock_name, is_station_name
 from impute_cli.layout.segments import subject_names
+from impute_cli.layout.subjects import MOST_GROUPS
 from impute_cli.layout.timeline import run_lengths
 from impute_cli.rules.contract import Known, Search
+from impute_cli.rules.lookup import Lookup
 from impute_cli.tables.date_words import HOUR
 
 
@@ -44,6 +45,10 @@ class Occasions(NamedTuple):
     def may_decide(self, known: Known, name: str) -> bool:
         if is_station_name(name) or is_clock_name(name):
             return False
+        if self.subjects is not None and len(
+            np.unique(known.key(name))
+        ) == self.subjects.max() == len(np.unique(known.key(name) + 1j * self.subjects)):
+            return False  # it is their key
         if self.wall is None or not known.columns[name].labels:
             return True
         # Labels that tell the rows of one time apart are stations.
@@ -61,11 +66,15 @@ class Occasions(NamedTuple):
 
 
 def subjects_of(search: Search) -> np.ndarray | None:
-    """In a panel of many, each subject is an occasion."""
+    """Those of a panel or, for a model that reads none, a key that settles other columns; if many."""
     series, known = search.series, search.known
-    if not (series and series.is_panel and series.n_groups > MOST_GROUPS):
-        return None
-    return subject_names(list(map(known.text, series.by)), len(known)).rank("dense").to_numpy()
+    lookups = (r for r in search.found if isinstance(r, Lookup) and r.reads_the_file)
+    keys = [rule.keys for rule in lookups if len(rule.keys) == 1 and len(rule.targets) > 1]
+    for own in [series.by] if series and series.is_panel else keys:
+        codes = subject_names(list(map(known.text, own)), len(known)).rank("dense").to_numpy()
+        if codes.max() > MOST_GROUPS:
+            return codes
+    return None
 
 
 def hours_of(known: Known, clock: Clock) -> np.ndarray:

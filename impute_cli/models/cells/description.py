@@ -21,7 +21,7 @@ from impute_cli.models.stats.neighbours import Edges, nearest_readings
 
 _LAG_WEIGHTS = np.array([1.0, 0.7, 0.5])
 _MOST_DUMMIES = 12
-_MOST_BEND = 12  # units
+_MOST_BEND, _MOST_OFFSET = 12, 4  # units, and a regression's deviations
 
 
 class Description(NamedTuple):
@@ -163,10 +163,19 @@ class Describer:
         mean = np.where(at(signals.n_readings) > 0, at(signals.level), across(signals.level))
         mean = np.where(edges.exist, mean, line)
 
+        # In another season the levels themselves say nothing that the fit has learnt.
+        low, high = self._weights["range"][:, columns]
+        is_usual = (
+            (mean >= low)
+            & (mean <= high)
+            & (np.abs(across(fit.slow)) < _MOST_OFFSET * at(fit.deviations[0]))
+        )
         bends = np.array(
             [
                 (by_levels - by_changes) * kept[0],
-                (at(fit.plain) - by_levels) * kept[0],
+                (at(fit.plain) - by_levels) * kept[0] * is_usual,
+                across(fit.slow) * is_usual,
+                across(fit.lean) * (at(fit.plain) + across(fit.slow) - across(signals.level)),
                 line - start,
                 mean - start,
                 mean + at(signals.daily) - start,
@@ -192,7 +201,7 @@ class Describer:
             *(2 * own - 1 for own in (edges.share, reliance, *kept)),
             edges.before != edges.after,
             edges.exist,
-            *(own.clip(*self._weights["range"][:, columns]) for own in (line, start)),
+            *(own.clip(low, high) * is_usual for own in (line, start)),
             self._share_down[rows],
             *self._frame.clock[rows].T,
         ]
@@ -247,7 +256,6 @@ class Describer:
         """How the channel has lately departed from what its peers make of it."""
         fit, slow = self._fit, holes.across(self._fit.slow)
         yield from (
-            slow,
             holes.across(fit.recent) - slow,
             holes.at(fit.daily),
             holes.across(fit.daily),
@@ -257,4 +265,3 @@ class Describer:
             for own in (holes.before, holes.after, holes.earlier, holes.later)
         )
         yield holes.at(fit.tamed)
-        yield holes.across(fit.lean) * (holes.at(fit.plain) - holes.across(self._signals.level))

@@ -52,7 +52,7 @@ class Regression:
         self.tamed = peers.without(
             quick - quick.clip(-_USUAL_NOISE * self.noise, _USUAL_NOISE * self.noise)
         )
-        predicted = x - residuals - signals.level
+        predicted = x - quick - signals.level
         self.lean = around((quick * predicted).clip(-9, 9)) / (
             around((predicted**2).clip(0, 9)) + 0.05
         )
