@@ -7,6 +7,7 @@ import numpy as np
 from impute_cli.columns.column import Column
 from impute_cli.columns.kinds.angle import Angle
 from impute_cli.columns.kinds.contract import Use
+from impute_cli.columns.kinds.skewed import Skewed
 from impute_cli.columns.matrix import unstandardize
 from impute_cli.columns.number_text import round_to
 from impute_cli.columns.stated import numbers_among
@@ -60,7 +61,10 @@ def settle(values: np.ndarray, column: Column, moved: Moved, use: Use = "fill") 
         moved.by_neighbours | (values < numbers.low - margin) | (values > numbers.high + margin)
     )
     for kind in column.kinds:
-        values = kind.settle(values, gives_way, use)
+        # Beside its own neighbours a growing amount may pass the largest so far.
+        values = kind.settle(
+            values, gives_way | (moved.by_neighbours and isinstance(kind, Skewed)), use
+        )
     return rounded(values, column)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from impute_cli.columns.clock import find_clock
 from impute_cli.columns.column import Column, Labels, Role, Schema
+from impute_cli.columns.kindred import as_periods, on_one_scale
 from impute_cli.columns.kinds.bounds import Bounds
 from impute_cli.columns.kinds.calendar import Calendar
 from impute_cli.columns.kinds.contract import Evidence
@@ -23,7 +24,6 @@ from impute_cli.errors import ImputeError, UsageError, count, suggest
 from impute_cli.options import Options
 
 _MOST_PREDICTORS, _MOST_DATES = 60, 3
-_MOST_COMPARED, _CLOSE = 20_000, 0.7  # rows, and a correlation
 _MOST_IDENTIFIERS, _LEAST_REPEATS = (
     1_000,
     8,
@@ -102,32 +102,17 @@ class KindFinder:
                     f"--kind: the values of {column.name!r} cannot be of the kind {wanted}."
                 )
             columns.append(column)
-        if self._is_series:
-            columns = self._on_their_neighbours_scale(columns, stated)
-        return replace(self._schema, columns=tuple(columns))
-
-    def _on_their_neighbours_scale(
-        self, columns: list[Column], stated: Mapping[str, str]
-    ) -> list[Column]:
-        """A channel in logarithms is no straight line of those beside it that are not."""
-        numbers = [c for c in columns if c.numbers and c.name in self._index]
-        values = np.nan_to_num(
-            self._rows.matrix.values[:_MOST_COMPARED, [self._index[c.name] for c in numbers]]
+        free = [j for j, c in enumerate(columns) if c.role == Role.NUMBER and c.name not in stated]
+        values = [self._rows.readings[j].values for j in free]
+        own = [columns[j] for j in free]
+        own = (
+            on_one_scale(own, [self._schema.columns[j] for j in free], values)
+            if self._is_series
+            else as_periods(own, values)
         )
-        values /= np.linalg.norm(values, axis=0) + 1e-9
-        is_skewed = np.array([bool(column.kind_of(Skewed)) for column in numbers], bool)
-        skewed = np.flatnonzero(is_skewed)
-        are_close = values[:, skewed].T @ values > _CLOSE
-        while (is_outvoted := is_skewed[skewed] & (are_close @ (1 - 2 * is_skewed) > 1)).any():
-            is_skewed[skewed[is_outvoted]] = False
-        names = {numbers[j].name for j in skewed[~is_skewed[skewed]]} - set(stated)
-        plain = {column.name: column for column in self._schema.columns}
-        return [
-            replace(plain[c.name], kinds=tuple(k for k in c.kinds if not isinstance(k, Skewed)))
-            if c.name in names
-            else c
-            for c in columns
-        ]
+        for j, column in zip(free, own, strict=True):
+            columns[j] = column
+        return replace(self._schema, columns=tuple(columns))
 
     def _evidence(self, column: Column, with_wild: bool = False) -> Evidence:
         assert column.numbers

@@ -1,12 +1,14 @@
 """Keep some observed cells from training, to measure the fills on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.kinds.counter import Counter
+from impute_cli.columns.kinds.period import Period
 from impute_cli.columns.kinds.state import State
 from impute_cli.columns.matrix import Wild, standardize, to_matrix
 from impute_cli.engine.prepared import Prepared
@@ -60,33 +62,31 @@ def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
     weights *= is_enough & [(column.source or column.name) in scored for column in inputs]
     weights[:, carrier.inputs] = 0
     seen, held_out = np.where(weights > 0, np.nan, values), np.where(weights > 0, values, np.nan)
+    subjects = Subjects(len(series.stations), series.is_panel) if series and series.by else None
+    habits, periods = [_habit(own) for own in inputs if own.numbers], _periods(inputs)
+    task = Task(seen, held_out, run, timeline, subjects=subjects, habits=habits, periods=periods)
     if column is None or labels is None:
-        subjects = Subjects(len(series.stations), series.is_panel) if series and series.by else None
-        return Split(
-            Task(
-                seen,
-                held_out,
-                run,
-                timeline,
-                subjects=subjects,
-                habits=[_habit(c) for c in inputs if c.numbers],
-            ),
-            weights,
-            None,
-            rows,
-        )
+        return Split(task, weights, None, rows)
     labelled, seen_labels = np.flatnonzero(~np.isnan(labels)), labels.copy()
     if len(labelled) >= _FEWEST_READINGS:
         n_held_out = min(int(len(labelled) * _LABEL_SHARE), _MOST_LABELS)
         seen_labels[run.rng("labels").permutation(labelled)[:n_held_out]] = np.nan
     n_classes = len(column.labels.names) if column.labels else 0
-    return Split(Task(seen, held_out, run, None, seen_labels, n_classes), weights, labels, rows)
+    return Split(replace(task, target=seen_labels, n_classes=n_classes), weights, labels, rows)
 
 
 def _habit(column: Column) -> Habit:
     if column.kind_of(Counter):
         return Habit("counter", float(standardize(np.zeros(1), column)[0]))
     return Habit("state" if column.kind_of(State) else "")
+
+
+def _periods(inputs: Sequence[Column]) -> list[list[int]]:
+    runs: dict[Period, list[int]] = {}
+    for j, column in enumerate(inputs):
+        if period := column.kind_of(Period):
+            runs.setdefault(period, []).append(j)
+    return list(runs.values())
 
 
 def _outages(values: np.ndarray, timeline: Timeline, rng: np.random.Generator) -> np.ndarray:

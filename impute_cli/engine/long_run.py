@@ -53,7 +53,10 @@ class LongRun:
         form = self._form = manifest.long_form
         self.options, self._is_in_place = form.for_the_wide_table(options, table.names), is_in_place
         self.codec = Codec(form.schema, table, Options(decimal=options.decimal), manifest.wild)
-        self._spool: Spool[Batch | pl.DataFrame] = Spool()
+        self._batches: Spool[tuple[Batch, np.ndarray]] = (
+            Spool()
+        )  # with their rows that were pivoted
+        self._answers: Spool[pl.DataFrame] = Spool()
         self._waiting: deque[_Waiting] = deque()
         self._turn = threading.Lock()  # batches come from one thread, and leave on another
         self._n_rows, self._n_left, self._strangers = 0, Counter[str](), Counter[str]()
@@ -83,7 +86,7 @@ class LongRun:
             names = key_text(batch.cells(positions[form.variable])).drop_nulls()
             self._strangers.update(names.filter(~names.is_in(form.variables)).unique().sort())
         with self._turn:
-            ticket = self._spool.put(batch, batch.n_rows * len(self.codec.columns))
+            ticket = self._batches.put((batch, pivoted), batch.n_rows * len(self.codec.columns))
             self._waiting.append(_Waiting(ticket, first_row, len(pivoted)))
 
     def run(
@@ -128,14 +131,28 @@ class LongRun:
             for own, start, stop in zip(waiting, cuts, cuts[1:], strict=False):
                 if answers is not None and stop > start:
                     own.answers.append(
-                        self._spool.put(answers[start:stop], (stop - start) * answers.width)
+                        self._answers.put(answers[start:stop], (stop - start) * answers.width)
                     )
                     own.n_due -= stop - start
-        while self._waiting and not self._waiting[0].n_due:
+        while self._waiting and (not self._waiting[0].n_due or self.wide.is_slow()):
             with self._turn:
                 own = self._waiting.popleft()
-                batch, *frames = map(self._spool.take, (own.ticket, *own.answers))
-            yield batch, self._patch(patcher, batch, own.first_row, frames)  # type: ignore[arg-type, misc]
+                (batch, pivoted), first_row = self._batches.take(own.ticket), own.first_row
+                frames = list(map(self._answers.take, own.answers))
+                if own.n_due:  # on a live pipe, the rows before the first that is due go on
+                    answered = np.concatenate(
+                        [pivoted[:0], *(part["row"].to_numpy() - first_row for part in frames)]
+                    )
+                    cut = int(np.setdiff1d(pivoted, answered)[0])
+                    batch, rest = batch.split(cut)
+                    later = [part.filter(pl.col("row") >= first_row + cut) for part in frames]
+                    tickets = [self._answers.put(part, 0) for part in later if len(part)]
+                    ticket = self._batches.put((rest, pivoted[pivoted >= cut] - cut), 0)
+                    self._waiting.appendleft(_Waiting(ticket, first_row + cut, own.n_due, tickets))
+            if batch.n_rows or not own.n_due:
+                yield batch, self._patch(patcher, batch, first_row, frames)
+            if own.n_due:
+                return
 
     def amend(self, outcome: Outcome) -> None:
         """The summary counts the file's own rows, and the holes in its other columns."""

@@ -81,11 +81,9 @@ def prepare(
             return replace(table, notes=[layout] if layout else [], long_form=long_form)
         sample = first.sample
         if layout.by and len(sample.rows) < sample.n_rows:
+            chances, size = by_subjects(sample, layout, options.seed)
             sample = draw_sample(
-                sources,
-                options,
-                progress=progress,
-                chances=by_subjects(sample, layout, options.seed),
+                sources, options, progress=progress, chances=chances, n_wanted=size
             )
         return replace(_laid_out(sample, first.schema, layout, options), long_form=long_form)
 
@@ -154,8 +152,10 @@ def sample_for(manifest: Manifest, source: Source, options: Options, progress: P
         sample = draw_sample([source], options, lambda _: bool(series), progress, schema)
         sample = sample.stretches or sample
         if series and series.by and len(sample.rows) < sample.n_rows:
-            chances = by_subjects(sample, _layout_in(sample, series), options.seed)
-            return draw_sample([source], options, progress=progress, schema=schema, chances=chances)
+            chances, size = by_subjects(sample, _layout_in(sample, series), options.seed)
+            return draw_sample(
+                [source], options, progress=progress, schema=schema, chances=chances, n_wanted=size
+            )
         return sample
 
 

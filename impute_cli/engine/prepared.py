@@ -66,11 +66,11 @@ class Prepared:
         return bool(self.rulebook().apply(self.codec, self.rows).to_fill.any())
 
     def with_schema(self, schema: Schema) -> "Prepared":
-        """Cells are read again only if a column has other labels."""
+        """Cells are read again only if a column has other labels, or is newly filled."""
         if schema == self.schema:
             return self
         if any(
-            new.labels != old.labels
+            (new.labels, new.is_filled) != (old.labels, old.is_filled)
             for new, old in zip(schema.columns, self.schema.columns, strict=True)
         ):
             fresh = encoded(self.sample, schema, self.codec.wild, is_surveyed=True)

@@ -86,6 +86,7 @@ def draw_sample(
     progress: Progress = no_progress,
     schema: Schema | None = None,
     chances: Chances | None = None,
+    n_wanted: int = 0,
 ) -> Sample:
     """With the `schema` of a fit, the header is found by its names, and its labels stay whole."""
     reservoirs: list[_Reservoir] = []
@@ -97,7 +98,7 @@ def draw_sample(
                 raise ImputeError(f"{table.name} has no columns.")
             if not reservoirs:
                 size = np.clip(_MOST_CELLS // len(table.names), _FEWEST_ROWS, _MOST_ROWS)
-                size = int(size * max(EFFORTS[options.effort], 1))
+                size = n_wanted or int(size * max(EFFORTS[options.effort], 1))
                 run_lengths = [1, size // _N_STRETCHES] if may_be_series(table) else [1]
                 reservoirs = [
                     _Reservoir(size, chances or in_runs(n, options.seed)) for n in run_lengths

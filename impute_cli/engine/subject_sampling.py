@@ -20,26 +20,32 @@ from impute_cli.options import Options
 from impute_cli.tables.base import Batch, Table
 from impute_cli.tables.source import Source
 
-_FEWEST_STEPS, _AMPLE_STEPS = 100, 600  # in a run
+_MOST_GROWTH = 2.6  # of a sample
+_FEWEST_STEPS, _USUAL_STEPS, _AMPLE_STEPS = 100, 300, 600  # in a run
 _MOST_RUNS = 24
 
 
-def by_subjects(first: Sample, layout: Layout, seed: int) -> Chances:
-    """`first` is a sample of rows, of the size that is wanted."""
+def by_subjects(first: Sample, layout: Layout, seed: int) -> tuple[Chances, int]:
+    """With the number of rows to take. `first` is a sample of the usual size."""
     placer, (clock, by, has_clock) = Placer(first, layout.clock), layout
-    timeline = placer.place(by)
+    timeline, size = placer.place(by), len(first.rows)
     counts = np.bincount(timeline.subjects)
     # Those that were met once or twice tell how many were not met (Chao's estimate).
     n_subjects = len(counts) + (counts == 1).sum() ** 2 / (2 * (counts == 2).sum() + 2)
-    n_steps, times = (
-        len(first.rows) / n_subjects,
-        np.unique(timeline.stamped[timeline.segments >= 0]),
+    times = timeline.stamped[timeline.segments >= 0]
+    start, step = (
+        times.min(),
+        max(min(int(np.ptp(times) * n_subjects // first.n_rows), usual_step(timeline)), 1),
     )
-    step = int(np.ptp(times) * n_subjects // first.n_rows) if len(times) else 0
-    step = max(min(step, usual_step(timeline)), 1)
-    takes_all = has_clock and bool(clock.columns) and n_steps >= _FEWEST_STEPS
-    n_runs = min(np.ceil(n_steps / _AMPLE_STEPS), _MOST_RUNS)
-    length = np.ceil(n_steps / n_runs if takes_all else len(first.rows) / _MOST_RUNS) + 1
+    # Neighbours are only found among subjects that are all in the sample.
+    is_long = has_clock and bool(clock.columns) and first.n_rows >= _FEWEST_STEPS * n_subjects
+    if takes_all := is_long and _FEWEST_STEPS * n_subjects <= _MOST_GROWTH * size:
+        size = int(np.clip(_USUAL_STEPS * n_subjects, size, _MOST_GROWTH * size))
+        n_runs = min(np.ceil(size / n_subjects / _AMPLE_STEPS), _MOST_RUNS)
+        length = np.ceil(size / n_subjects / n_runs) + 1
+    else:
+        length = size // _MOST_RUNS + 1
+        start -= step * length // 2
     style = first.profile(clock.columns[0]).style if clock.columns else first.profiles[0].style
 
     def of_table(table: Table) -> Callable[[Batch, np.ndarray], np.ndarray]:
@@ -53,15 +59,19 @@ def by_subjects(first: Sample, layout: Layout, seed: int) -> Chances:
             ]
             stamps = Stamps.read(clock, cells[0], cells[1], batch.n_rows, style)
             runs = np.where(
-                stamps.elapsed == NO_TIME, rows, (stamps.elapsed - times[0]) // int(length * step)
+                stamps.elapsed == NO_TIME, rows, (stamps.elapsed - start) // int(length * step)
             )
             if not clock.columns and n_subjects < _MOST_RUNS:
                 runs = rows // int(length)
-            return row_chances(seed, runs, 0 if takes_all else stamps.groups.hash().to_numpy())
+            if takes_all:  # the last run to be taken is cut short in time
+                return row_chances(seed, runs) + 1e-9 * (
+                    (stamps.elapsed - start) / (length * step) % 1
+                )
+            return row_chances(seed, runs, stamps.groups.hash().to_numpy())
 
         return chances
 
-    return of_table
+    return of_table, size
 
 
 def variables_in(sources: Sequence[Source], options: Options, long_form: LongForm) -> LongForm:

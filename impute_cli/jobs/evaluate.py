@@ -126,7 +126,12 @@ def _true_rows(source: Source, base: Prepared, options: Options, progress: Progr
 
     wide = as_wide(source, base.long_form)
     return draw_sample(
-        [wide], options, progress=progress, schema=base.schema, chances=lambda _: chances
+        [wide],
+        options,
+        progress=progress,
+        schema=base.schema,
+        chances=lambda _: chances,
+        n_wanted=len(base.sample.rows),
     )
 
 

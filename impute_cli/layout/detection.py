@@ -133,8 +133,11 @@ class LayoutFinder:
                 takes_days_in_turn = (
                     placer.clock.is_calendar and usual_step(placer.place([*given, *by])) >= DAY
                 )
+                is_row_number = not (
+                    placer.clock.is_calendar or self._options.time or is_named[best]
+                )
                 helps = (
-                    not takes_days_in_turn
+                    not (takes_days_in_turn or is_row_number)
                     and roughs[best] < (1.1 if is_named[best] and not by else 0.5) * rough[best]
                 )
             if not helps:

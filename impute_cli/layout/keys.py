@@ -140,16 +140,11 @@ def _turn_together(parts: Sequence[str], columns: Sequence[np.ndarray]) -> bool:
     steps = read_parts(parts, columns, 2001).diff().fill_null(0).to_numpy()
     moves = np.diff(columns[-1], prepend=np.nan)
     starts_again = (moves < 0) & (steps > 0)
-    if (
-        not 2 <= starts_again.sum() <= (moves > 0).sum() / 2
-        or np.nanmax(columns[-1]) < 0.45 * PARTS[parts[-1]].high
-    ):
+    runs_through = np.nanmax(columns[-1]) >= 0.45 * PARTS[parts[-1]].high and (moves > 0).any()
+    if starts_again.sum() < 2 or not runs_through:
         return False
     is_usual = np.isclose(steps, np.median(steps[steps > 0]), rtol=0.11)
-    by_one_step = np.isclose(moves, np.median(moves[moves > 0]), rtol=0.11)
-    return bool(
-        (is_usual & by_one_step)[moves > 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6
-    )
+    return bool(is_usual[moves > 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6)
 
 
 def key_columns(sample: Sample, columns: Sequence[Column]) -> list[Column]:

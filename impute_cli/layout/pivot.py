@@ -80,7 +80,7 @@ class Pivot(Table):
         held: list[pl.DataFrame] = []
         for part in self._parts:
             rows = pl.concat([*held, part])
-            steps = (pl.col("time") - pl.col("time").last()).abs() // min(self._form.own_steps)
+            steps = (pl.col("time") - rows["time"].tail(1).sum()).abs() // min(self._form.own_steps)
             is_recent = (steps <= _LATENESS).any().over("tick")
             held = [rows.filter(is_recent)]
             yield from self._widened(rows.filter(~is_recent))

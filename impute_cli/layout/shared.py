@@ -86,11 +86,8 @@ def shared_limits(
     # By chance, a time's total has the square of one change for each that went into it.
     beyond = ((totals / _FIXED_POINT) ** 2 / square - counts).sum(axis=0)
     n_pairs, chance = (counts * (counts - 1)).sum(axis=0), np.sqrt(2 * (counts**2).sum(axis=0))
-    return (
-        limits
-        if (beyond > np.maximum(_LEAST_SHARED * n_pairs, 4 * chance))[n_pairs > 0].any()
-        else limits[:0]
-    )
+    is_shared = (beyond > np.maximum(_LEAST_SHARED * n_pairs, 4 * chance)) & (n_pairs > 0)
+    return limits * is_shared if is_shared.any() else limits[:0]
 
 
 def with_shared(

@@ -79,10 +79,8 @@ def is_a_clock_of(subjects: Subjects, times: np.ndarray, is_named: bool) -> bool
     steps = np.diff(times[order])[np.diff(codes[order]) == 0]
     is_in_order = len(steps) >= _FEWEST_PAIRS and (steps >= 0).mean() > 0.99
     is_no_row_number = len(np.unique(times)) < 0.7 * n_rows
-    return (
-        tells_apart(codes, times)
-        or is_named + (is_in_order and (is_named or is_no_row_number)) + subjects.are_many >= 2
-    )
+    signs = [is_named, is_in_order and (is_named or is_no_row_number), subjects.are_many]
+    return tells_apart(codes, times) or sum(map(bool, signs)) > 1
 
 
 def likely_subjects(
@@ -130,20 +128,25 @@ def _judged(sample: Sample, by: Sequence[Column], channels: Channels) -> Subject
         return Subjects(names, codes, 0, 0)
     # What an amount says as an amount, or each of two keys says alone, needs no subjects.
     fellows, given = _pairs(codes, of_one_subject=True), names if len(by) > 1 else amounts
-    likeness, doubt = _correlation(channels, fellows, names, given)
-    agreement, n_compared = channels.agreement(fellows, names)
-    chance, _ = channels.agreement(
-        np.array([fellows[0], np.roll(fellows[1], len(fellows[1]) // 3)]), names
+    # Rows with nearly the same amount are alike as well. Those of the next subject are not.
+    beside = [
+        _pairs(codes_of(sample, sorted(names, key=amount.__eq__)), of_one_subject=False)
+        for amount in amounts
+    ]
+    residuals = channels.take(np.hstack([fellows, *beside]).ravel()).unexplained(names, given)
+    cuts = np.cumsum([own.shape[1] for own in (fellows, *beside)])
+    (likeness, doubt), *theirs = map(
+        _correlation,
+        np.split(residuals.reshape(2, cuts[-1], residuals.shape[1]), cuts[:-1], axis=1),
     )
-    for amount in amounts:
-        # Rows with nearly the same amount are alike as well. Those of the next subject are not.
-        others = _pairs(codes_of(sample, sorted(names, key=amount.__eq__)), of_one_subject=False)
-        theirs, their_doubt = _correlation(channels, others, names, given)
+    for other, its_doubt in theirs:
         likeness, doubt = (
-            likeness - theirs.clip(0),
-            np.hypot(doubt, their_doubt * (theirs > their_doubt)),
+            likeness - 1.5 * other.clip(0),
+            np.hypot(doubt, its_doubt * (other > its_doubt)),
         )
-        chance = np.maximum(chance, channels.agreement(others, names)[0])
+    agreement, n_compared = channels.agreement(fellows, names)
+    strangers = np.array([fellows[0], np.roll(fellows[1], len(fellows[1]) // 3)])
+    chance = np.max([channels.agreement(own, names)[0] for own in (strangers, *beside)], axis=0)
     is_constant = (
         (agreement > _CONSTANT) & (n_compared * (1 - chance) > _DEVIATIONS**2) & (chance < 0.8)
     )
@@ -174,11 +177,9 @@ def _pairs(codes: np.ndarray, of_one_subject: bool) -> np.ndarray:
     return order[np.array([firsts, firsts + 1])]
 
 
-def _correlation(
-    channels: Channels, pairs: np.ndarray, by: Sequence[str], given: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of each number, beyond what its own row says of it; and the deviation that chance gives that."""
-    first, second = np.split(channels.take(pairs.ravel()).unexplained(by, given), 2)
+def _correlation(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each number between the two of a pair, and the deviation that chance gives that."""
+    first, second = pairs
     spread = np.where(np.isnan(first + second), 0, first**2 + second**2).sum(axis=0) / 2 + 1e-30
     products = np.nan_to_num(first * second)
     return products.sum(axis=0) / spread, np.sqrt((products**2).sum(axis=0)) / spread

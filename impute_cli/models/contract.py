@@ -125,6 +125,7 @@ class Task:
     n_classes: int = 0  # 0 for a numeric label
     subjects: Subjects | None = None
     habits: Sequence[Habit] = ()  # of each number
+    periods: Sequence[Sequence[int]] = ()  # runs of numbers that are one quantity, time after time
 
     def whole(self) -> "Task":
         values = np.where(np.isnan(self.values), self.held_out, self.values)

@@ -18,7 +18,9 @@ class Entry(NamedTuple):
 
 MODELS = {
     "mdae": Entry(
-        "mdae.table:Mdae", "Denoising autoencoder with the masked loss", "cells.model:PlacedMdae"
+        "cells.periods:TableMdae",
+        "Denoising autoencoder with the masked loss",
+        "cells.model:PlacedMdae",
     ),
     "auto": Entry(
         "auto:Auto",

@@ -6,12 +6,13 @@ from impute_cli.columns.kinds.calendar import Calendar
 from impute_cli.columns.kinds.contract import Evidence, Kind
 from impute_cli.columns.kinds.counter import Counter
 from impute_cli.columns.kinds.levels import Levels
+from impute_cli.columns.kinds.period import Period
 from impute_cli.columns.kinds.pile import Pile
 from impute_cli.columns.kinds.positive import Positive
 from impute_cli.columns.kinds.skewed import Skewed
 from impute_cli.columns.kinds.state import State
 
-AnyKind = Counter | State | Angle | Pile | Levels | Skewed | Positive | Calendar | Bounds
+AnyKind = Counter | State | Angle | Pile | Levels | Skewed | Positive | Calendar | Period | Bounds
 # In the order in which they settle a value, each with the earlier ones that rule it out.
 KINDS: dict[str, tuple[type[Kind], tuple[str, ...]]] = {
     "counter": (Counter, ()),

@@ -129,6 +129,7 @@ class Describer:
             else np.pad(shared, ((0, 0), (0, x.shape[1] - shared.shape[1])))
         )
         peers = Peers(under_prefix("peers", weights), wide, timeline, frequency)
+        self._untold = self._shared if shared is None else peers.unexplained(self._shared)
         self._fit = Regression(peers, x, is_known, self._signals, self._edges, self._frame, fading)
 
     def describe(self, rows: np.ndarray, columns: np.ndarray) -> Description:
@@ -155,6 +156,9 @@ class Describer:
             at(fit.by_levels),
             told_line + kept[1] * (at(fit.by_changes) - told_line),
         )
+        # What all subjects share counts as far as the peers do not already tell it.
+        shared = holes.bend(self._shared) * edges.exist
+        by_changes += shared + kept[1] * (holes.bend(self._untold) * edges.exist - shared)
         start = by_changes + reliance * (by_levels - by_changes)
         unit = (
             1.5 * by_levels_doubt * by_changes_doubt / np.hypot(by_levels_doubt, by_changes_doubt)
@@ -203,10 +207,11 @@ class Describer:
             edges.exist,
             *(own.clip(low, high) * is_usual for own in (line, start)),
             self._share_down[rows],
+            np.log(fit.unrest[rows] + 0.3),
             *self._frame.clock[rows].T,
         ]
         features = np.vstack([np.arcsinh(bends), np.array(facts, np.float32)], dtype=np.float32)
-        cycles = holes.bend(signals.daily) + holes.bend(self._shared)
+        cycles = holes.bend(signals.daily) + shared
         simple = np.column_stack([line, start, mean, line + cycles])
         return Description(
             start, unit, bends.T, features.T, simple, np.minimum(edges.since, edges.until)

@@ -24,7 +24,7 @@ from impute_cli.models.contract import (
     with_prefix,
 )
 from impute_cli.models.mdae.heads import error_quantiles
-from impute_cli.models.mdae.settings import SeriesSettings
+from impute_cli.models.mdae.settings import NetworkSettings
 from impute_cli.models.nn.devices import while_torch_loads
 from impute_cli.models.stats.neighbours import stretches
 
@@ -32,18 +32,25 @@ _HOLES_AT_ONCE = 20_000
 N_CANDIDATES = 5
 _WIDTHS, _MANY_EXAMPLES = (48, 128), 100_000
 _RESUMED_RATE = 0.6
+_N_EXAMPLES = (220_000, 450_000)  # beside a network over rows, and alone
+_MOST_CHANNELS = 24  # that a network over rows can do justice to
+
+
+def has_many_peers(weights: Weights) -> bool:
+    return len(weights["usual"]) > _MOST_CHANNELS or bool(len(weights["peers.slots"]))
 
 
 def fit_cells(
-    task: Task, shape: Shape, frequency: Frequency, settings: SeriesSettings, begun: Weights
+    task: Task, shape: Shape, frequency: Frequency, settings: NetworkSettings, begun: Weights
 ) -> Weights:
     """Goes on with the network in `begun`, if there is one."""
     network, rate = under_prefix("net", begun), settings.rate
     with while_torch_loads(task.run.threads):
         weights = fit_description(task, shape, frequency)
-        examples = make_examples(task, shape, frequency, weights, bool(network))
+        n_wanted = _N_EXAMPLES[has_many_peers(weights)]
+        examples = make_examples(task, shape, frequency, weights, n_wanted, bool(network))
     (n_examples, n_features), n_bends = examples.features.shape, examples.bends.shape[1]
-    n_steps = settings.steps or int(task.run.budget * np.clip(1.5 * n_examples**0.5, 20, 750))
+    n_steps = settings.steps or int(task.run.budget * np.clip(1.5 * n_examples**0.5, 150, 750))
     if network:
         rate *= _RESUMED_RATE
     else:

@@ -4,6 +4,7 @@ import numpy as np
 
 MOST_CHANNELS = 128  # in a block
 _LINES_TO_A_CHANNEL = 8
+_N_LINKS = 8  # from each to its closest
 _LEAST_CORRELATION = 0.1
 _DEVIATIONS = 4  # of chance
 
@@ -49,14 +50,31 @@ def _have_neighbours(changes: np.ndarray) -> bool:
 
 
 def in_blocks(changes: np.ndarray, size: int) -> np.ndarray:
-    """(blocks, size) rows of `changes`, and -1 where a block has room left."""
-    n_blocks = -(-len(changes) // size)
-    size = -(-len(changes) // n_blocks)
-    blocks, alike = np.full((n_blocks, size), -1), _similarities(changes) ** 2
-    is_free, closest = np.ones(len(changes), bool), alike.max(axis=1)
-    for block in blocks:
-        pull = 1e-6 * closest  # a block starts from one of the closest pair that is left
-        for place in range(min(size, int(is_free.sum()))):
-            block[place] = member = np.where(is_free, pull, -1).argmax()
-            is_free[member], pull = False, pull + alike[member]
-    return blocks
+    """(blocks, size) rows of `changes`, and -1 where a block has room left.
+
+    The closest pairs are joined first, as long as their groups fit in a block together.
+    """
+    if (n := len(changes)) <= size:
+        return np.arange(n)[None]
+    alike, n_links = _similarities(changes), min(_N_LINKS, n - 1)
+    ends = np.concatenate(
+        [
+            np.argpartition(-part, n_links - 1)[:, :n_links]
+            for part in np.array_split(alike, n // 256 + 1)
+        ]
+    ).ravel()
+    starts, groups = np.repeat(np.arange(n), n_links), [[member] for member in range(n)]
+    for link in np.argsort(-alike[starts, ends], kind="stable").tolist():
+        first, second = groups[starts[link]], groups[ends[link]]
+        if first is not second and len(first) + len(second) <= size:
+            first += second
+            for member in second:
+                groups[member] = first
+    blocks, n_placed = np.full((n, size), -1), np.zeros(n, int)
+    for group in sorted(
+        (own for member, own in enumerate(groups) if own[0] == member), key=len, reverse=True
+    ):
+        block = int((n_placed + len(group) <= size).argmax())
+        blocks[block, n_placed[block] : n_placed[block] + len(group)] = group
+        n_placed[block] += len(group)
+    return blocks[n_placed > 0]

@@ -5,13 +5,15 @@ neighbours is a block by itself.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 _ENTRIES_AT_ONCE = 500_000
 _N_ROUNDS = 4
+_LEAST_SIZE = 0.01  # of a direction, in the first guess at the correlations
+_SHARES, _N_FOLDS, _MOST_BLOCKS_TRIED = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0), 4, 30
 
 
 class Grid(NamedTuple):
@@ -152,8 +154,15 @@ class Joint:
         return scatter.reshape(shape)
 
 
-def fit_joint(laid: np.ndarray, grid: Grid, doubt: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each block's means and precision, by EM. `doubt` is the ridge, in lines for each channel."""
+class Fitted(NamedTuple):
+    means: np.ndarray  # (blocks, width)
+    precisions: np.ndarray
+    completed: np.ndarray  # the lines that had any reading, less their means
+    grid: Grid
+
+
+def fit_joint(laid: np.ndarray, grid: Grid, doubt: float) -> Fitted:
+    """By EM. `doubt` is the ridge, in lines for each channel."""
     has_any, width, n_blocks = ~np.isnan(laid).all(axis=1), laid.shape[1], grid.blocks[-1] + 1
     laid, grid = laid[has_any], grid._replace(blocks=grid.blocks[has_any])
     is_hole, n_lines = np.isnan(laid), np.bincount(grid.blocks, minlength=n_blocks).clip(1)[:, None]
@@ -164,22 +173,57 @@ def fit_joint(laid: np.ndarray, grid: Grid, doubt: float) -> tuple[np.ndarray, n
             totals[block] = values[lines].sum(axis=0)
         return totals
 
+    def products(values: np.ndarray) -> np.ndarray:
+        totals = np.zeros((n_blocks, width, width))
+        for block, lines in grid.spans():
+            totals[block] = values[lines].T @ values[lines]
+        return totals
+
     counts = sums(~is_hole)
     means = sums(np.nan_to_num(laid)) / counts.clip(1)
     laid = np.nan_to_num(laid - means[grid.blocks])
     squares = sums(laid**2)
     variances = np.where(counts > 2, squares / counts.clip(1), 1) + 1e-10
-    # A channel that is seldom read gets a stronger ridge.
-    ridge = np.eye(width) * (variances * (doubt * width / (counts + 1) + 1e-4))[:, None]
-    scatter = np.eye(width) * (variances * (n_lines - counts))[:, None]
+    ridge = np.eye(width) * (variances * (doubt * width / n_lines + 1e-4))[:, None]
+    # EM is slow where most cells are holes, so it starts from the pairs that were read together.
+    known = (~is_hole).astype(float)
+    paired = (
+        products(laid)
+        / products(known).clip(1)
+        / np.sqrt(variances[:, None] * variances[..., None])
+    )
+    sizes, axes = np.linalg.eigh(paired * (1 - np.eye(width)) + np.eye(width))
+    covariances = (axes * sizes.clip(_LEAST_SIZE)[:, None]) @ axes.swapaxes(1, 2)
+    precisions = np.linalg.inv(
+        covariances * np.sqrt(variances[:, None] * variances[..., None]) + ridge
+    )
     holes = holes_of(is_hole, grid.blocks)
-    for turn in range(_N_ROUNDS + 1):
-        for block, lines in grid.spans():
-            scatter[block] += laid[lines].T @ laid[lines]
-        precisions = np.linalg.inv(scatter / n_lines[..., None] + ridge)
-        if turn < _N_ROUNDS:
-            joint = Joint(precisions, grid, holes)
-            laid, scatter = joint.moved(laid, -joint.residuals(laid)), joint.unseen_scatter()
-            shift = sums(laid) / n_lines
-            means, laid = means + shift, laid - shift[grid.blocks]
-    return means.astype(np.float32), precisions.astype(np.float32)
+    for _ in range(_N_ROUNDS):
+        joint = Joint(precisions, grid, holes)
+        laid = joint.moved(laid, -joint.residuals(laid))
+        shift = sums(laid) / n_lines
+        means, laid = means + shift, laid - shift[grid.blocks]
+        precisions = np.linalg.inv(
+            (products(laid) + joint.unseen_scatter()) / n_lines[..., None] + ridge
+        )
+    return Fitted(means, precisions, laid, grid)
+
+
+def steadied(levels: Fitted, changes: Fitted) -> np.ndarray:
+    """The levels' precisions, drawn toward the correlations of the changes as far as other times bear out.
+
+    Slow channels that have nothing to do with each other look related over a short time.
+    """
+    own, theirs = np.linalg.inv(levels.precisions), np.linalg.inv(changes.precisions)
+    ratios = np.sqrt(np.einsum("bii->bi", own) / np.einsum("bii->bi", theirs))
+    theirs *= ratios[:, None] * ratios[..., None]
+    shares, losses = np.array(_SHARES)[:, None, None], np.zeros(len(_SHARES))
+    for block, lines in islice(levels.grid.spans(), _MOST_BLOCKS_TRIED):
+        for fold in np.array_split(levels.completed[lines], _N_FOLDS):
+            n_lines, scatter = lines.stop - lines.start, fold.T @ fold
+            rest = (own[block] * n_lines - scatter) / max(n_lines - len(fold), 1)
+            precisions = np.linalg.inv((1 - shares) * rest + shares * theirs[block])
+            weights = precisions / np.einsum("sii->si", precisions)[:, None]
+            losses += np.log(((scatter @ weights) * weights).sum(axis=1) + 1e-12).sum(axis=1)
+    share = _SHARES[losses.argmin()]
+    return np.linalg.inv((1 - share) * own + share * theirs)

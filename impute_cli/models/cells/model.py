@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 
 from impute_cli.layout.timeline import Timeline
-from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells
+from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells, has_many_peers
 from impute_cli.models.cells.labels import fellow_labels
+from impute_cli.models.cells.periods import TableMdae
 from impute_cli.models.contract import (
     Candidates,
     Inputs,
@@ -20,15 +21,12 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.mdae.series import SeriesMdae
 from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
-from impute_cli.models.mdae.table import Mdae
-
-_MOST_CHANNELS = 24  # that the network over a series' rows can do justice to
 
 
 class PlacedMdae(Model[SeriesSettings]):
     """The row's network is the table's in a panel, and the series' in a series.
 
-    Among many channels it adds nothing to the cells' network, and is kept only for labels.
+    Among many channels or stations it adds nothing to the cells' network, and is kept only for labels.
     """
 
     Settings = SeriesSettings
@@ -46,12 +44,13 @@ class PlacedMdae(Model[SeriesSettings]):
 
     def fit(self, task: Task) -> None:
         assert self.frequency
-        is_panel, cells, n_channels = bool(task.subjects and task.subjects.is_panel), {}, 0
-        if self.shape.n_numbers:
-            cells = fit_cells(task, self.shape, self.frequency, self.settings, {})
-            n_channels = self.shape.n_numbers * int(cells["peers.size"][0])
-        self._row = None
-        if self.shape.n_labels or n_channels <= _MOST_CHANNELS:
+        is_panel, self._row = bool(task.subjects and task.subjects.is_panel), None
+        cells = (
+            fit_cells(task, self.shape, self.frequency, self.settings, {})
+            if self.shape.n_numbers
+            else {}
+        )
+        if self.shape.n_labels or is_panel or not has_many_peers(cells):
             self._row = self._new_row_model(is_panel)
             self._row.fit(task)
         self._gather(cells)
@@ -67,7 +66,7 @@ class PlacedMdae(Model[SeriesSettings]):
         assert timeline and self.frequency
         inputs = self._row.inputs(values, timeline, rows) if self._row else Inputs(values[rows])
         context = self._cells.context(values, timeline, rows) if self._cells else {}
-        if isinstance(self._row, Mdae):
+        if isinstance(self._row, TableMdae):
             context["fellows"] = fellow_labels(values, timeline, rows, self.shape, self.frequency)
         return replace(inputs, context=dict(inputs.context) | context)
 
@@ -92,7 +91,7 @@ class PlacedMdae(Model[SeriesSettings]):
 
     def prior(self) -> tuple[list[float], list[float]]:
         numbers, labels = self._row.prior() if self._row else ([], [1.0])
-        if isinstance(self._row, Mdae):
+        if isinstance(self._row, TableMdae):
             labels, numbers = [1.0] * 4, [0.1] if self._cells else numbers
         return (
             [*numbers[:1], 1.0, *[0.0] * (N_CANDIDATES - 1)] if self._cells else numbers
@@ -105,12 +104,12 @@ class PlacedMdae(Model[SeriesSettings]):
 
     def _new_row_model(self, is_panel: bool) -> Model[Any]:
         if is_panel:
-            return Mdae(self.shape, MdaeSettings(**msgspec.structs.asdict(self.settings)))
+            return TableMdae(self.shape, MdaeSettings(**msgspec.structs.asdict(self.settings)))
         return SeriesMdae(self.shape, self.settings, self.frequency)
 
     def _gather(self, cells: Weights) -> None:
         row = self._row.weights if self._row else {}
         self.load(
             with_prefix("cells", cells)
-            | (with_prefix("table", row) if isinstance(self._row, Mdae) else row)
+            | (with_prefix("table", row) if isinstance(self._row, TableMdae) else row)
         )

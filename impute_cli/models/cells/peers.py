@@ -10,8 +10,9 @@ import numpy as np
 
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.cells.grouping import MOST_CHANNELS, in_blocks, neighbouring_stations
-from impute_cli.models.cells.joint import Grid, Joint, fit_joint, holes_of
+from impute_cli.models.cells.joint import Grid, Joint, fit_joint, holes_of, steadied
 from impute_cli.models.contract import Weights, under_prefix, with_prefix
+from impute_cli.models.stats.outages import own_step
 
 Space = Literal["levels", "changes"]
 N_CLOSEST = 4
@@ -24,8 +25,7 @@ def fit_peers(
     values: np.ndarray, timeline: Timeline, frequency: Frequency, n_stations: int
 ) -> Weights:
     """`values` holds numbers only. A very wide table is cut into parts of its closest columns."""
-    changes = np.diff(values, axis=0, prepend=values[:1])
-    changes[np.diff(timeline.segments, prepend=-1) != 0] = np.nan
+    changes = np.column_stack([_changes(own, timeline.segments) for own in values.T])
     sizes = np.sqrt(np.nansum(changes**2, axis=0) / (~np.isnan(changes)).sum(axis=0).clip(1)) + 1e-9
     changes = changes.clip(-_MOST_CHANGE * sizes, _MOST_CHANGE * sizes)
     usual = np.nan_to_num(changes / sizes)
@@ -40,12 +40,24 @@ def fit_peers(
         if len(slots):
             grids["stations"] = Grid.of(rows, slots[stations], ticks, size)
         for name, grid in grids.items():
-            means, levels = fit_joint(grid.lay(values[:, columns]), grid, _DOUBT["levels"])
-            _, together = fit_joint(grid.lay(changes[:, columns]), grid, _DOUBT["changes"])
-            weights |= with_prefix(
-                name, {"means": means, "levels": levels, "changes": together} | _closest(levels)
-            )
+            levels = fit_joint(grid.lay(values[:, columns]), grid, _DOUBT["levels"])
+            together = fit_joint(grid.lay(changes[:, columns]), grid, _DOUBT["changes"])
+            own = {
+                "means": levels.means,
+                "levels": steadied(levels, together),
+                "changes": together.precisions,
+            }
+            own = {key: array.astype(np.float32) for key, array in own.items()}
+            weights |= with_prefix(name, own | _closest(own["levels"]))
     return weights
+
+
+def _changes(values: np.ndarray, segments: np.ndarray) -> np.ndarray:
+    lag, changes = own_step(~np.isnan(values)), np.full_like(values, np.nan)
+    changes[lag:] = np.where(
+        segments[lag:] == segments[:-lag], values[lag:] - values[:-lag], np.nan
+    )
+    return changes
 
 
 def blocks_of_stations(weights: Weights) -> np.ndarray:
@@ -82,6 +94,12 @@ class _Part:
     def lay(self, values: np.ndarray) -> np.ndarray:
         return self.grid.lay(values[:, self.columns])
 
+    def everywhere(self, signal: np.ndarray) -> np.ndarray:
+        """A signal that all subjects share, laid also where a station has no row."""
+        by_line = np.empty((len(self.grid.blocks), len(self.weights["means"][0]) // self.grid.size))
+        by_line[self.grid.lines] = signal[self.grid.rows][:, self.columns]
+        return np.tile(by_line, self.grid.size)
+
 
 class Peers:
     """Keeps a fill of every hole, and improves it step by step. All results are by the table's rows."""
@@ -108,6 +126,12 @@ class Peers:
 
     def residuals(self, space: Space) -> np.ndarray:
         return self._lifted(lambda part: part.joints[space].residuals(part.laid))
+
+    def unexplained(self, signal: np.ndarray) -> np.ndarray:
+        """What the peers' changes do not tell of a signal that every cell has, in float64."""
+        return self._lifted(
+            lambda part: part.joints["changes"].residuals(part.everywhere(signal)), np.float64
+        )
 
     def doubts(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's deviation, and the share of its peers' knowledge that is lost to their own holes."""
@@ -154,12 +178,12 @@ class Peers:
             part.laid = joint.moved(part.laid, wanted - joint.residuals(part.laid))
         return self._lifted(lambda part: part.laid + part.means)
 
-    def _lifted(self, compute: Callable[[_Part], np.ndarray]) -> np.ndarray:
+    def _lifted(
+        self, compute: Callable[[_Part], np.ndarray], dtype: type = np.float32
+    ) -> np.ndarray:
         if len(self._parts) == 1:
-            return np.ascontiguousarray(
-                self._parts[0].grid.lift(compute(self._parts[0])), np.float32
-            )
-        lifted = np.empty(self._shape, np.float32)
+            return np.ascontiguousarray(self._parts[0].grid.lift(compute(self._parts[0])), dtype)
+        lifted: np.ndarray = np.empty(self._shape, dtype)
         for part in self._parts:
             columns = np.arange(self._shape[1])[part.columns]
             lifted[part.grid.rows[:, None], columns] = part.grid.lift(compute(part))

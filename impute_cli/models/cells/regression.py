@@ -46,6 +46,8 @@ class Regression:
         self.slow, self.recent = around(residuals), around(residuals, cycle=0)
         quick = (residuals - self.slow) * known
         self.noise = around(np.abs(quick))
+        # (rows,) how far the other channels of each row are from their own peers just now
+        self.unrest = (np.abs(quick) / (self.noise + 1e-3)).sum(axis=1) / known.sum(axis=1).clip(1)
         self.daily = (
             Signals.average(residuals * known, known, frame.lags[:_N_LAGS], self.slow) - self.slow
         )

@@ -19,6 +19,12 @@ def _longest(n_rows: int) -> int:
     return int(np.clip(n_rows // 25, 1, _LONGEST))
 
 
+def own_step(is_known: np.ndarray) -> int:
+    """In rows. A slow channel is read only in every so many, and is not down in between."""
+    apart = np.diff(np.flatnonzero(is_known))
+    return int(np.bincount(apart).argmax()) if len(apart) else 1
+
+
 def copied_outages(
     is_hole: np.ndarray, times: np.ndarray, share: float, rng: np.random.Generator
 ) -> np.ndarray:
@@ -26,7 +32,8 @@ def copied_outages(
     lengths, cells = run_lengths(is_hole), np.nonzero(is_hole.T)
     starts = np.unique(times, return_inverse=True)[1][cells[1][lengths.cumsum() - lengths]]
     starts //= min(_USUAL_LONGEST, starts.max(initial=0) // 50 + 1)
-    is_usual = lengths <= _longest(len(is_hole))
+    steps = np.array([own_step(~own) for own in is_hole.T])[cells[0][lengths.cumsum() - lengths]]
+    is_usual = (lengths >= steps) & (lengths <= _longest(len(is_hole)))
     n_wanted = share * is_hole.size / max(lengths[is_usual].sum(), 1)
     copies = np.zeros(is_hole.shape, bool)
     for chance in n_wanted - np.arange(min(np.ceil(n_wanted), _MOST_COPIES)):
