@@ -141,7 +141,8 @@ def _turn_together(parts: Sequence[str], columns: Sequence[np.ndarray]) -> bool:
     moves = np.diff(columns[-1], prepend=np.nan)
     starts_again = (moves < 0) & (steps > 0)
     runs_through = np.nanmax(columns[-1]) >= 0.45 * PARTS[parts[-1]].high and (moves > 0).any()
-    if starts_again.sum() < 2 or not runs_through:
+    is_bare_pair = len(parts) == 2 and np.nanmax(columns[0]) < 100  # as any two counts might be
+    if starts_again.sum() < 2 or not runs_through or is_bare_pair:
         return False
     is_usual = np.isclose(steps, np.median(steps[steps > 0]), rtol=0.11)
     return bool(is_usual[moves > 0].mean() > 0.8 and is_usual[starts_again].mean() > 0.6)

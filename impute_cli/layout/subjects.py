@@ -134,6 +134,8 @@ def _judged(sample: Sample, by: Sequence[Column], channels: Channels) -> Subject
         for amount in amounts
     ]
     residuals = channels.take(np.hstack([fellows, *beside]).ravel()).unexplained(names, given)
+    sizes = np.nansum(np.abs(residuals), axis=0) / (~np.isnan(residuals)).sum(axis=0).clip(1)
+    residuals = residuals.clip(-2 * sizes, 2 * sizes)  # or a few far rows would decide
     cuts = np.cumsum([own.shape[1] for own in (fellows, *beside)])
     (likeness, doubt), *theirs = map(
         _correlation,

@@ -35,7 +35,7 @@ class Window:
             np.concatenate([x for x, _ in self._held]),
             Timeline.join([t for _, t in self._held]),
         )
-        order, is_open = times.order(), np.isin(times.segments, open_segments)
+        order, is_open = times.order(), np.isin(times.segments, open_segments[open_segments >= 0])
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         values, timeline = arrived[order], times.take(order)

@@ -194,7 +194,9 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         places = _dense(_combined(clear.select(keys).to_numpy()))
         table = np.full((places.max(initial=-1) + 1, self.n_keys + len(self.targets)), np.nan)
         table[places, : len(keys)] = clear.select(keys).to_numpy()
-        table[places, len(keys) + clear["target"].to_numpy()] = clear["value"].to_numpy()
+        table[places, len(keys) + clear["target"].to_numpy().astype(int)] = clear[
+            "value"
+        ].to_numpy()
         n_rows, n_broken = (int(tested[name].to_numpy().max(initial=0)) for name in ("n", "broken"))
         return replace(self, table=table), n_rows, n_broken
 
