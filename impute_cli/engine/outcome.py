@@ -18,6 +18,7 @@ from impute_cli.layout.gap_limit import Gap
 from impute_cli.rules.contract import Rule
 from impute_cli.tables.base import nameless
 
+AS_IF_WIDE = "Rows and columns are counted as if each variable had a column of its own."
 _FATES = {
     Fate.EMPTY_ROW: "empty row",
     Fate.OVER_MAX_GAP: "outage over --max-gap",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from impute_cli.bundle import Bundle
-from impute_cli.engine.outcome import Outcome, summarize
+from impute_cli.engine.outcome import AS_IF_WIDE, Outcome, summarize
 from impute_cli.engine.prepare import stated_markers
 from impute_cli.engine.tally import Tallies
 from impute_cli.engine.train import read_for_training, train
@@ -24,5 +24,5 @@ def fit(
     outcome.input = ", ".join(table.name for table in sample.tables[:3]) + ", ..." * (
         len(sample.tables) > 3
     )
-    outcome.notes += sample.notes + prepared.notes
+    outcome.notes += sample.notes + prepared.notes + [AS_IF_WIDE] * bool(prepared.long_form)
     return outcome, bundle

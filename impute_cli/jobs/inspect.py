@@ -11,7 +11,13 @@ from impute_cli.columns.codec import Codec
 from impute_cli.columns.rows import Rows
 from impute_cli.engine.gap_lengths import GapLengths
 from impute_cli.engine.hole_map import HoleMap
-from impute_cli.engine.outcome import describe_long_form, describe_series, rule_outcome, summarize
+from impute_cli.engine.outcome import (
+    AS_IF_WIDE,
+    describe_long_form,
+    describe_series,
+    rule_outcome,
+    summarize,
+)
 from impute_cli.engine.prepare import prepare
 from impute_cli.engine.rules_in_force import rules_in_force
 from impute_cli.engine.tally import RuleTally
@@ -139,6 +145,9 @@ def inspect_table(
         "columns": columns,
         "rules": msgspec.to_builtins(outcome.rules),
         "patterns": patterns,
-        "notes": prepared.sample.notes + outcome.notes + prepared.notes,
+        "notes": prepared.sample.notes
+        + outcome.notes
+        + prepared.notes
+        + [AS_IF_WIDE] * bool(manifest.long_form),
         "warnings": outcome.warnings,
     }

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -141,6 +141,24 @@ class Task:
         return np.flatnonzero(~np.isnan(self.held_out).all(axis=1))
 
 
+class _Changed(Mapping[str, np.ndarray]):
+    """Changes an array when it is first read. Most steps read only some of the context."""
+
+    def __init__(
+        self, arrays: Mapping[str, np.ndarray], change: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self._names, self._read = list(arrays), cache(lambda name: change(arrays[name]))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 @dataclass(frozen=True)
 class Inputs:
     """What a model reads of some rows."""
@@ -163,7 +181,7 @@ class Inputs:
         return self.map(lambda array: array[rows])
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Inputs":
-        return Inputs(change(self.values), {k: change(array) for k, array in self.context.items()})
+        return Inputs(change(self.values), _Changed(self.context, change))
 
     @property
     def nearby(self) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.contract import Weights
-from impute_cli.models.mdae.time_signals import window_mean
+from impute_cli.models.mdae.time_signals import WindowMean
 from impute_cli.models.stats.neighbours import Edges
 
 _HOUR = 3_600_000
@@ -102,10 +102,8 @@ class Meter:
         )
         reach = frequency.cycles[1] // 2
         window = np.searchsorted(keys, keys - reach), np.searchsorted(keys, keys + reach, "right")
-        rises, shares = (
-            window_mean(own.clip(0, 1e6), np.ones_like(own), window)[0][:, 0]
-            for own in (rises, shares)
-        )
+        around = WindowMean(np.ones_like(rises), window)
+        rises, shares = (around(own.clip(0, 1e6))[:, 0] for own in (rises, shares))
         self._pace = usual * np.where(shares > 0, rises / shares.clip(1e-9), 1)
 
     def across(self, rows: np.ndarray, edges: Edges) -> tuple[np.ndarray, ...]:

@@ -5,7 +5,7 @@ import numpy as np
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.arrays import take_rows
 from impute_cli.models.contract import Shape
-from impute_cli.models.mdae.time_signals import window_mean
+from impute_cli.models.mdae.time_signals import WindowMean
 from impute_cli.models.stats.neighbours import Edges, nearest_readings, with_context
 
 
@@ -34,9 +34,8 @@ def fellow_labels(
             np.searchsorted(keys, keys[own] - reach),
             np.searchsorted(keys, keys[own] + reach, "right"),
         )
-        shares, counts = window_mean(
-            np.nan_to_num(wide), (~np.isnan(wide)).astype(np.float32), window
-        )
+        around = WindowMean((~np.isnan(wide)).astype(np.float32), window)
+        shares, counts = around(np.nan_to_num(wide)), around.counts
         return {
             "fellows": np.stack([before, between, np.where(counts > 0, shares, between)], axis=1)
         }

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from impute_cli.layout.shared import Company
 from impute_cli.layout.timeline import Timeline
 from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells, has_many_peers
 from impute_cli.models.cells.labels import fellow_labels
@@ -22,6 +23,8 @@ from impute_cli.models.contract import (
 from impute_cli.models.mdae.series import SeriesMdae
 from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
 
+_WORTH_A_NETWORK = 1.03  # times the error
+
 
 class PlacedMdae(Model[SeriesSettings]):
     """The row's network is the table's in a panel, and the series' in a series.
@@ -34,6 +37,7 @@ class PlacedMdae(Model[SeriesSettings]):
     def load(self, weights: Weights, device: str = "cpu") -> None:
         assert self.frequency
         self.weights, self._cells, self._row = weights, None, None
+        self.company, self.has_uneven_errors = Company(), False
         if own := under_prefix("cells", weights):
             self._cells = CellFiller(own, self.shape, self.frequency)
             self.company, self.has_uneven_errors = self._cells.company, True
@@ -54,6 +58,8 @@ class PlacedMdae(Model[SeriesSettings]):
             self._row = self._new_row_model(is_panel)
             self._row.fit(task)
         self._gather(cells)
+        if cells and isinstance(self._row, SeriesMdae):
+            self._keep_what_gains(task, cells)
 
     def refit(self, task: Task) -> None:
         assert self.frequency
@@ -101,6 +107,24 @@ class PlacedMdae(Model[SeriesSettings]):
         if self._row and not self._cells:
             return self._row.quantiles(inputs)
         return inputs.context["cell_quantiles"]
+
+    def _keep_what_gains(self, task: Task, cells: Weights) -> None:
+        """Two networks take twice as long to apply, so a series keeps one unless both are clearly better."""
+        rows, n = task.held_out_rows, self.shape.n_numbers
+        by_row, by_cell, *_ = self.all_candidates(
+            self.inputs(task.values, task.timeline, rows)
+        ).numbers
+        row_error, cell_error, error = (
+            np.nansum(np.abs(own - task.held_out[rows, :n]) ** 1.5)
+            for own in (by_row, by_cell, (by_row + by_cell) / 2)
+        )
+        if not self.shape.n_labels and cell_error < min(_WORTH_A_NETWORK * error, row_error):
+            self._row = None
+        elif row_error < _WORTH_A_NETWORK * error and not (
+            task.subjects or under_prefix("habits", cells)
+        ):
+            cells = {}
+        self._gather(cells)
 
     def _new_row_model(self, is_panel: bool) -> Model[Any]:
         if is_panel:

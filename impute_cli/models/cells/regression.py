@@ -7,7 +7,7 @@ import numpy as np
 
 from impute_cli.models.arrays import take_rows
 from impute_cli.models.cells.peers import N_CLOSEST, Peers
-from impute_cli.models.mdae.time_signals import Frame, Signals, window_mean
+from impute_cli.models.mdae.time_signals import Frame, Signals
 from impute_cli.models.stats.neighbours import Edges, nearest_readings
 
 FADING = 0.6  # of a residual, in a step
@@ -30,20 +30,17 @@ class Regression:
         fading: float,
     ) -> None:
         near, known, self._fading = signals.near, is_known.astype(np.float32), fading
-
-        def around(signal: np.ndarray, cycle: int = 1) -> np.ndarray:
-            return window_mean(signal, known, frame.windows[cycle])[0]
-
+        around, near_line = signals.around, signals.near_line
         self.deviations, self.lost = zip(
             peers.doubts("levels"), peers.doubts("changes"), strict=True
         )
         self.plain = peers.fill("levels", x * 0)
-        residuals, near_line = peers.residuals("levels"), near.across(x)
+        residuals = peers.residuals("levels")
         rough = peers.fill("levels", self._carried(residuals, around(residuals), near))
         rough += self.lost[0] * near.exist * (near_line - rough)
 
         self.residuals = residuals = peers.residuals("levels")
-        self.slow, self.recent = around(residuals), around(residuals, cycle=0)
+        self.slow, self.recent = around(residuals), signals.lately(residuals)
         quick = (residuals - self.slow) * known
         self.noise = around(np.abs(quick))
         # (rows,) how far the other channels of each row are from their own peers just now

@@ -72,15 +72,21 @@ class Frame:
         )
 
 
-def window_mean(signal: Array, weight: Array, window: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The mean of the known cells, 0 where there are none, and their number."""
-    xp, n = namespace(signal), signal.shape[1]
-    both = xp.concat(
-        [cast(signal * weight * _FIXED_POINT, xp.int64), cast(weight, xp.int64)], axis=1
-    )
-    sums = xp.concat([both[:1] * 0, both.cumsum(0)])
-    inside = cast(sums[window[1]] - sums[window[0]], xp.float32)
-    return inside[:, :n] / (inside[:, n:].clip(1, None) * _FIXED_POINT), inside[:, n:]
+class WindowMean:
+    """The mean of the known cells around each row, and 0 where there are none."""
+
+    def __init__(self, weight: Array, window: tuple[Array, Array]) -> None:
+        self._weight, self._window = weight * _FIXED_POINT, window
+        self.counts = self._sums(weight)
+        self._divisor = self.counts.clip(1, None) * _FIXED_POINT
+
+    def __call__(self, signal: Array) -> Array:
+        return self._sums(signal * self._weight) / self._divisor
+
+    def _sums(self, values: Array) -> Array:
+        xp = namespace(values)
+        sums = cast(xp.concat([values[:1] * 0, values]), xp.int64).cumsum(0)
+        return cast(sums[self._window[1]] - sums[self._window[0]], xp.float32)
 
 
 class Signals:
@@ -98,13 +104,15 @@ class Signals:
         known = cast(is_known, xp.float32)
         every_row = xp.arange(len(x), device=x.device)
         self.near = Edges.find(nearest, frame.keys, every_row, frequency.near, frequency.step)
-        short_level, self.level = (window_mean(x, known, window)[0] for window in frame.windows)
+        self.lately, self.around = (WindowMean(known, window) for window in frame.windows)
+        short_level, self.level = self.lately(x), self.around(x)
         self.daily = self.average((x - short_level) * known, known, frame.lags)
         self.weekly = self.average((x - self.level) * known, known, frame.long_lags, self.daily)
         self.rest = self.bridged(x - self.daily, self.level)
-        self.swing, self.n_readings = window_mean(abs(x - self.level), known, frame.windows[1])
+        self.swing, self.n_readings = self.around(abs(x - self.level)), self.around.counts
         has_line = known * self.near.exist
-        self.roughness, _ = window_mean(abs(x - self.near.across(x)), has_line, frame.windows[1])
+        self.near_line = self.near.across(x)
+        self.roughness = WindowMean(has_line, frame.windows[1])(abs(x - self.near_line))
 
     def bridged(self, signal: Array, otherwise: Array) -> Array:
         xp = namespace(signal)
