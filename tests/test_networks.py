@@ -310,3 +310,19 @@ def test_evaluate_scores_each_variable():
         "evaluate", "in.csv", "--truth", "true.csv", "--effort", "fast", "--repeats", 1, "--json"
     ).json
     assert figures["winner"] == "mdae" and "temp" in str(figures["results"][0])
+
+
+@pytest.mark.parametrize("plant", [{"plant": pl.lit("Esk")}, {}])
+def test_stations_are_known_again_beside_a_key_that_had_one_value(plant):
+    bundle = fitted(network().with_columns(plant=pl.lit("Esk")), **QUICK)
+    truth = network(seed=1).with_columns(**plant)
+    holes = down(down(truth, "s1", 0, 700), "s2", 0, 1)
+    assert rmse(filled(holes, bundle).frame, truth, holes, "temp") < 0.5
+
+
+def test_a_last_line_that_is_still_being_written_is_left_in_place():
+    text = as_tags(down(network(100, seed=1), "s3", 98, 100)).write_csv().rstrip("\n")
+    Path("in.csv").write_text(text)
+    Fitted(bundle_of(True)).save("b.impute")
+    log = cli("impute", "in.csv", "-o", "in.csv", "-b", "b.impute", "--json").log
+    assert (log["filled"], log["left"]) == (3, 1) and Path("in.csv").read_text().endswith(",pa,")

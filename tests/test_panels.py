@@ -220,3 +220,10 @@ def test_the_python_api_and_evaluate_know_subjects():
     truth.write_csv("visits.csv")
     figures = cli("evaluate", "visits.csv", "--effort", "fast", "--repeats", 1, "--json").json
     assert figures["series"] and figures["winner"] == "mdae"
+
+
+def test_a_constant_is_copied_from_the_context():
+    truth, bundle = visits(seed=1, first=500), fitted(visits(), **QUICK)
+    today = truth.filter(k=4)
+    holes = today.with_columns(pl.when(NUMBER == 500).then(pl.col("sex", "height", "age")))
+    assert filled(holes, bundle, context=truth.filter(pl.col("k") < 4)).frame.equals(today)

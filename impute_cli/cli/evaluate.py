@@ -121,7 +121,7 @@ def _fit_command(file: str, winner: dict[str, Any], options: Options) -> str:
     from impute_cli.models.registry import entry
 
     unset = Options()
-    time = flags.TIME if entry(winner["model"]).series else {}
+    time = flags.TIME if entry(winner["model"]).series or options.variable else {}
     for name in (
         *flags.TARGET,
         "effort",

@@ -46,7 +46,7 @@ class Filler:
         self.codec = Codec(manifest.schema, table, options, manifest.wild)
         self.codec.check_types()
         self.rulebook, self._rule_warnings = rules_in_force(
-            manifest, self.codec, source, options, is_just_fitted
+            manifest, self.codec, source, options, is_just_fitted, context
         )
         self.tallies = Tallies(self.codec, self.rulebook.rules)
         self._errors = {

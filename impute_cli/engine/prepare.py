@@ -30,6 +30,7 @@ from impute_cli.layout.long_detection import find_long_form
 from impute_cli.layout.long_form import LongForm
 from impute_cli.layout.pivot import as_wide
 from impute_cli.layout.placing import Placer
+from impute_cli.layout.segments import KEY_END
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.models.contract import Progress
 from impute_cli.options import Options
@@ -130,12 +131,14 @@ def _laid_out(sample: Sample, schema: Schema, layout: Layout, options: Options) 
     order = timeline.order()
     channels = Channels(plain.schema.inputs, plain.matrix.values[order]).without(())
     frequency = find_frequency(clock, timeline.take(order), channels, is_panel)
+    spare_keys = lone_stations(sample, [c for c in schema.columns if c.name not in by])
     series = SeriesSpec(
         clock,
         by,
         len(np.unique(timeline.subjects if by else timeline.segments[timeline.segments >= 0])),
         frequency,
-        spare_keys=lone_stations(sample, [c for c in schema.columns if c.name not in by]),
+        spare_keys=spare_keys,
+        spare_values=tuple(placer.names([name])[0].removesuffix(KEY_END) for name in spare_keys),
         has_clock=has_clock,
         is_panel=is_panel,
         stations=tuple(placer.names(by).unique().sort()) if by and not is_panel else (),

@@ -1,12 +1,14 @@
 """The rules for one table: the bundle's and the user's, less those that the table breaks."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from impute_cli.bundle import Manifest
 from impute_cli.columns.codec import Codec
 from impute_cli.errors import ImputeError, listing
 from impute_cli.options import Options
 from impute_cli.rules.contract import Rule, are_few
+from impute_cli.rules.own_values import OwnValues
 from impute_cli.rules.registry import overruled
 from impute_cli.rules.rulebook import Rulebook, known_of
 from impute_cli.rules.stated import stated_rules
@@ -22,7 +24,12 @@ def needs_two_passes(manifest: Manifest, options: Options) -> bool:
 
 
 def rules_in_force(
-    manifest: Manifest, codec: Codec, source: Source, options: Options, is_just_fitted: bool
+    manifest: Manifest,
+    codec: Codec,
+    source: Source,
+    options: Options,
+    is_just_fitted: bool,
+    context: Sequence[Source] = (),
 ) -> tuple[Rulebook, list[str]]:
     """And a warning for each rule that is set aside. A file is read through; a pipe is judged by its first rows."""
     table, stated = codec.table, []
@@ -48,7 +55,8 @@ def rules_in_force(
     elif tested:
         studied = _studied(tested, codec, [table.head], 1)
     for rule, parts in zip(tested, zip(*studied, strict=True), strict=False):
-        informed, n_rows, n_broken = rule.informed(parts)
+        earlier = _in_context(rule, codec, context, options) if isinstance(rule, OwnValues) else []
+        informed, n_rows, n_broken = rule.informed([*parts, *earlier])
         holds = is_just_fitted or are_few(n_broken, n_rows)
         rules[rules.index(rule) : rules.index(rule) + 1] = [informed] * holds
         if not holds:
@@ -57,6 +65,18 @@ def rules_in_force(
                 " that rule, so it was not applied."
             )
     return Rulebook(rules, manifest.undeduced), warnings
+
+
+def _in_context(
+    rule: Rule, codec: Codec, context: Sequence[Source], options: Options
+) -> list[object]:
+    """A subject's constant may be given only in its earlier rows."""
+    studied = []
+    for source in context:
+        with source.open(options, codec.schema.input_names) as table:
+            own = Codec(codec.schema, table, replace(options, columns=(), exclude=()), codec.wild)
+            studied += [part for (part,) in _studied([rule], own, table.batches(), 1)]
+    return studied
 
 
 def _studied(

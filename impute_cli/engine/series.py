@@ -128,7 +128,7 @@ class SeriesRun:
         spec, frequency = self._spec, self._spec.frequency
         patience = frequency.lookahead // frequency.step
         segmenter = Segmenter(
-            spec.clock, frequency.step, patience, spec.n_groups, stations=spec.stations
+            spec.clock, frequency.step, patience, spec.n_groups, stations=self._stamps.stations
         )
         placed = (
             Placed(rows, segmenter.place(stamps), segmenter.open_segments())
@@ -175,7 +175,8 @@ class SeriesRun:
             parts = {name: records[name] for name in (records.dtype.names or ())[2:]}
             return replace(encode(batch, first_row), fates=records["fates"]), Estimate(**parts)
 
-        placed = self._measured(by_subject((put_aside(*pair) for pair in stamped), self._spec))
+        aside = (put_aside(*pair) for pair in stamped)
+        placed = self._measured(by_subject(aside, self._spec, self._stamps.stations))
         placed = in_company(placed, self._spec, self._company) if self._company else placed
         settled = Window(self._spec.frequency, self._company.circles).apply(placed, lambda: True)
         records = (as_records(*found) for found in ordered_map(estimated, settled, threads))

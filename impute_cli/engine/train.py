@@ -69,7 +69,7 @@ def train(
                 f"-m {name} needs a series, and no usable clock was found. Name one with --time."
             )
     weights: Weights = {}
-    scores = Scores(schema, {}, ())
+    scores, longest, has_neighbours = Scores(schema, {}, ()), 0, False
     if is_needed and schema.inputs:
         run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
         model = model_class(name, bool(series))(
@@ -78,10 +78,14 @@ def train(
         with one_blas_thread():
             split = hold_out(prepared, run, bool(options.target))
             weights, scores = _fit_and_score(model, split, prepared, predictor_settings)
-        if series:
-            series = msgspec.structs.replace(
-                series, longest_scored=longest_run(~np.isnan(split.task.held_out))
-            )
+        longest, has_neighbours = (
+            longest_run(~np.isnan(split.task.held_out)),
+            len(model.company.blocks) > 0,
+        )
+    if series:
+        series = msgspec.structs.replace(
+            series, longest_scored=longest, stations=series.stations * has_neighbours
+        )
     manifest = Manifest(
         VERSION,
         name,

@@ -58,7 +58,8 @@ def evaluate(
     models = plan.models or ([] if bundle else [model_name(options)])
     tried = [Candidate(BUNDLE)] * bool(bundle) + candidates(models, options, is_series)
     rate = (0 if options.target else _DEFAULT_RATE) if plan.rate is None else plan.rate
-    pattern = "truth" if plan.truth else plan.pattern or ("blocks" if is_series else "random")
+    has_outages = base.series and not base.series.is_panel
+    pattern = "truth" if plan.truth else plan.pattern or ("blocks" if has_outages else "random")
     real_holes = plan.truth and truth_trial(base, _true_rows(plan.truth, base, options, progress))
 
     contest = Contest(base, bundle, tried, target, options)

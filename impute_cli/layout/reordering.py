@@ -1,6 +1,6 @@
 """Bring rows of any order together on disk: subject by subject, and then neighbours time by time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +15,16 @@ from impute_cli.layout.sorting import RecordStream, sort_records, to_records
 from impute_cli.layout.timeline import Timeline
 from impute_cli.scratch import Spool
 
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE = 150_000
 _TIMES = ("segments", "elapsed", "wall", "stamped", "subjects")
 
 
-def by_subject(stamped: Iterable[tuple[Rows, Stamps]], spec: SeriesSpec) -> Iterator[Placed]:
+def by_subject(
+    stamped: Iterable[tuple[Rows, Stamps]], spec: SeriesSpec, stations: Sequence[str] = ()
+) -> Iterator[Placed]:
     """Without their cells."""
     spool: Spool[np.ndarray] = Spool()
-    codes = {name: code for code, name in enumerate(spec.stations)}
+    codes = {name: code for code, name in enumerate(stations)}
     tickets, n_rows, step = [], 0, spec.frequency.step
     for rows, stamps in stamped:
         arrivals, n_rows = n_rows + np.arange(len(rows)), n_rows + len(rows)

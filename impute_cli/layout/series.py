@@ -18,6 +18,7 @@ class SeriesSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     frequency: Frequency
     longest_scored: int = 0  # rows in the longest outage that the held-out error covers
     spare_keys: tuple[str, ...] = ()  # keep stations apart too, in a file that has them
+    spare_values: tuple[str, ...] = ()  # at the fit
     has_clock: bool = True
     is_panel: bool = False  # many short stories, or rows with subjects and no clock
     stations: tuple[str, ...] = ()  # the subjects that the model knows by name

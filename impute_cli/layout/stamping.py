@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.names import choose
 from impute_cli.errors import ImputeError, listing
-from impute_cli.layout.segments import Stamps
+from impute_cli.layout.segments import KEY_END, Stamps
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.tables.base import Batch
 
@@ -24,6 +24,13 @@ class Stamper:
         keys = [name for name in (*spec.by, *spec.spare_keys) if name in codec.positions]
         stated = [names.index(name) for name in choose("--by", stated_by, names)]
         self.key_positions = stated or [codec.positions[name] for name in keys]
+        # A spare key had one value at the fit, which is a part of its stations' names here.
+        ending = "".join(
+            value + KEY_END
+            for name, value in zip(spec.spare_keys, spec.spare_values, strict=False)
+            if name in keys and not stated
+        )
+        self.stations = [name + ending for name in spec.stations]
 
     def __call__(self, batch: Batch) -> Stamps:
         times, keys = (
