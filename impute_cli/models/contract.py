@@ -231,6 +231,9 @@ class Model(ABC, Generic[SettingsT]):
     # For each situation of its candidates, how far to do without the first one: 0 not at all, 1 as
     # far as the others come near it on held-out cells, and infinity wholly.
     caution: Sequence[float] = (0.0,)
+    # Held-out outages with which a column's weights are half its own, and half the table's. Chance can
+    # lend weight to a poor candidate, but never take it.
+    doubt = 0
     company = Company()
     has_uneven_errors = False  # as its `quantiles` show
     n_passes = 1  # each further one is fed the fills of the last

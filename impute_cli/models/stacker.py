@@ -13,7 +13,6 @@ from impute_cli.models.contract import Candidates, Inputs, Model, Task, Weights
 _N_FOLDS, _N_TURNS = 5, 4
 _SHARED_FREEDOM = 0.8  # how far the weights are expected to lie from the prior
 _OWN_FREEDOM = 0.15  # and a column's from the table's, or a situation's from its column's
-_OUTAGES_OF_DOUBT = 40  # with so many held out, a channel's weights are half its own
 _N_SWEEPS = 20
 
 
@@ -139,7 +138,11 @@ def fit_stack(model: Model[Any], held_out: HeldOut) -> tuple[Stack, np.ndarray]:
         shares = np.array([teaching[..., columns] * share for share in situations or [np.ones(1)]])
         column_of = shape.column_of[cells] - (columns.start or 0)
         return _fit_weights(
-            errors, shares, column_of, np.array(prior), model.caution if situations else [0]
+            errors,
+            shares,
+            column_of,
+            np.array(prior),
+            *((model.caution, model.doubt) if situations else ([0], 0)),
         )
 
     numbers, labels = (
@@ -186,6 +189,7 @@ def _fit_weights(
     column_of: np.ndarray,
     prior: np.ndarray,
     caution: Sequence[float],
+    n_doubted: float,
 ) -> np.ndarray:
     """(folds, situations, candidates, columns) weights that sum to 1 over the candidates.
 
@@ -205,8 +209,8 @@ def _fit_weights(
             own.sum(axis=0), n_cells.sum(axis=0), prior / prior.sum(), _SHARED_FREEDOM
         )
         weights = _least_error(own, n_cells, shared, _OWN_FREEDOM)
-        if n_situations > 1:  # a few outages can lend weight to a poor candidate, but never take it
-            weights += (shared - weights) / (1 + n_cells / _OUTAGES_OF_DOUBT)[..., None]
+        if n_doubted:
+            weights += (shared - weights) / (1 + n_cells / n_doubted)[..., None]
         return weights[:, None]
 
     weights = by_column(slice(None), prior)

@@ -102,6 +102,7 @@ class CellFiller:
             "cell_fills": fills,
             "cell_quantiles": quantiles,
             "depth": (np.log1p(distances) - 1.6) / 1.5,
+            "distance": distances,
             "nearby": fills[:, 1],
         }
         if habits:

@@ -23,6 +23,7 @@ from impute_cli.models.contract import (
 from impute_cli.models.mdae.series import SeriesMdae
 from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
 
+_OUTAGES_OF_DOUBT = 40
 _WORTH_A_NETWORK = 1.03  # times the error
 
 
@@ -44,6 +45,9 @@ class PlacedMdae(Model[SeriesSettings]):
         if "table.mu" in weights or "output_steps" in weights:
             self._row = self._new_row_model(is_panel="table.mu" in weights)
             self._row.load(under_prefix("table", weights) or weights, device)
+        self.doubt = (
+            0 if isinstance(self._row, TableMdae) else _OUTAGES_OF_DOUBT * bool(self._cells)
+        )
         self.caution = self._row.caution if isinstance(self._row, SeriesMdae) else (0, 0, 0)
 
     def fit(self, task: Task) -> None:
@@ -90,6 +94,11 @@ class PlacedMdae(Model[SeriesSettings]):
             depth = inputs.context["depth"]
             is_deep, is_lost = (depth + 0.5).clip(0, 1), (depth - 1.4).clip(0, 1)
             situations = [1 - is_deep, is_deep - is_lost, is_lost]
+        if self._cells and isinstance(self._row, TableMdae):
+            # A subject that has no reading of a column says nothing of it, and its row is as a table's.
+            assert self.frequency
+            is_unread = inputs.context["distance"] >= self.frequency.horizon // self.frequency.step
+            numbers = [np.where(is_unread, numbers[0], own) for own in numbers]
         if "fellows" in inputs.context:
             fellows = inputs.context["fellows"].swapaxes(0, 1)
             labels = [*labels, *(np.where(np.isnan(own), labels[0], own) for own in fellows)]
@@ -98,7 +107,7 @@ class PlacedMdae(Model[SeriesSettings]):
     def prior(self) -> tuple[list[float], list[float]]:
         numbers, labels = self._row.prior() if self._row else ([], [1.0])
         if isinstance(self._row, TableMdae):
-            labels, numbers = [1.0] * 4, [0.1] if self._cells else numbers
+            labels, numbers = [1.0] * 4, [0.3] if self._cells else numbers
         return (
             [*numbers[:1], 1.0, *[0.0] * (N_CANDIDATES - 1)] if self._cells else numbers
         ), labels
