@@ -122,10 +122,57 @@ def invoices(rng, n=300):
     return "".join(",".join(cells) + "\n" for cells in (columns, *rows))
 
 
+def visits(rng, n=90):
+    """A trial: each patient comes up to five times, and some cells were never typed in."""
+    lines = ["patient,visit,sex,born,arm,weight_kg,systolic"]
+    for patient in range(n):
+        sex, born, arm = (
+            rng.choice(["F", "M"]),
+            rng.integers(1945, 1990),
+            ["drug", "placebo"][patient % 2],
+        )
+        weight, pressure = rng.normal(70 + 12 * (sex == "M"), 10), rng.normal(150, 12)
+        for visit in range(1, rng.integers(4, 7)):
+            weight += rng.normal(0, 0.8)
+            systolic = pressure - 2.5 * (visit - 1) * (arm == "drug") + rng.normal(0, 4)
+            cells = [sex, born, arm, f"{weight:.1f}", f"{systolic:.0f}"]
+            cells = ["" if visit > 1 and rng.random() < 0.12 else str(cell) for cell in cells]
+            lines.append(",".join([f"P{patient + 1:03}", str(visit), *cells]))
+    return "\n".join(lines) + "\n"
+
+
+def tags(rng, n=24 * 14):
+    """Three pump houses under one sky, a row for each reading. The east one is down for two days."""
+    hours, lines = np.arange(n), ["time,site,tag,value"]
+    sky = 12 + 4 * np.sin((hours - 9) * np.pi / 12) + rng.normal(0, 0.4, n).cumsum()
+    is_pumping, totals = (
+        (hours % 24 >= 6) & (hours % 24 < 20),
+        np.array([81_200.0, 4_310.0, 56_940.0]),
+    )
+    for hour in hours.tolist():
+        time = np.datetime64("2025-03-01T00:00") + np.timedelta64(hour, "h")
+        totals += is_pumping[hour] * rng.normal([30, 12, 21], 1)
+        for site, offset, total in zip(
+            ("east", "north", "west"), (0.5, -2, 1.5), totals, strict=True
+        ):
+            readings = {
+                "air_c": f"{sky[hour] + offset + rng.normal(0, 0.2):.1f}",
+                "pump": "ON" if is_pumping[hour] else "OFF",
+                "total_m3": f"{total:.0f}",
+            }
+            is_down = site == "east" and 150 <= hour < 198
+            lines += [
+                f"{time},{site},{tag},{value * (not is_down)}" for tag, value in readings.items()
+            ]
+    return "\n".join(lines) + "\n"
+
+
 def main(folder):
     (folder / "homes.csv").write_bytes(homes(np.random.default_rng(1)).encode())
     (folder / "greenhouse.csv").write_bytes(greenhouse(np.random.default_rng(2)).encode())
     (folder / "invoices.csv").write_bytes(invoices(np.random.default_rng(4)).encode())
+    (folder / "visits.csv").write_bytes(visits(np.random.default_rng(5)).encode())
+    (folder / "tags.csv").write_bytes(tags(np.random.default_rng(6)).encode())
     pq.write_table(orders(np.random.default_rng(3)), folder / "orders.parquet")
 
 

@@ -64,29 +64,33 @@ def prepare(
             sample = draw_sample(sources, options, lambda _: may_use_time, progress)
         if not may_use_time:
             return replace(_as_a_table(sample, options), long_form=long_form)
-        first = _surveyed(sample.stretches or sample, _choices(sample, options))
-        channels = Channels(first.schema.inputs, first.matrix.values)
-        layout: Layout | str = (
-            Layout(long_form.clock, long_form.keys)
-            if long_form and long_form.clock
-            else LayoutFinder(first.sample, first.schema.columns, channels, options).find(
-                needs_time
-            )
-        )
-        if isinstance(layout, str):
-            table = (
-                _as_a_table(sample, options)
-                if sample.stretches
-                else _understood(first, _choices(sample, options), options)
-            )
-            return replace(table, notes=[layout] if layout else [], long_form=long_form)
-        sample = first.sample
-        if layout.by and len(sample.rows) < sample.n_rows:
-            chances, size = by_subjects(sample, layout, options.seed)
-            sample = draw_sample(
-                sources, options, progress=progress, chances=chances, n_wanted=size
-            )
-        return replace(_laid_out(sample, first.schema, layout, options), long_form=long_form)
+        known = Layout(long_form.clock, long_form.keys) if long_form and long_form.clock else None
+        prepared = _with_its_layout(sources, sample, known, options, progress, needs_time)
+        return replace(prepared, long_form=long_form)
+
+
+def _with_its_layout(
+    sources: Sequence[Source],
+    sample: Sample,
+    known: Layout | None,
+    options: Options,
+    progress: Progress,
+    needs_time: bool,
+) -> Prepared:
+    choices = _choices(sample, options)
+    first = _surveyed(sample.stretches or sample, choices)
+    channels = Channels(first.schema.inputs, first.matrix.values)
+    layout = known or LayoutFinder(first.sample, first.schema.columns, channels, options).find(
+        needs_time
+    )
+    if isinstance(layout, str):
+        table = _surveyed(sample, choices) if sample.stretches else first
+        return replace(_understood(table, choices, options), notes=[layout] if layout else [])
+    sample = first.sample
+    if layout.by and len(sample.rows) < sample.n_rows:
+        chances, size = by_subjects(sample, layout, options.seed)
+        sample = draw_sample(sources, options, progress=progress, chances=chances, n_wanted=size)
+    return _laid_out(sample, first.schema, layout, options)
 
 
 def _as_a_table(sample: Sample, options: Options) -> Prepared:

@@ -15,7 +15,7 @@ from impute_cli.models.stats.outages import OutagePattern, copied_outages
 from impute_cli.threads import ordered_map
 
 _CELLS_IN_A_COPY = 320_000
-_MOST_COPIES = 24
+_N_EXAMPLES, _MOST_COPIES = 450_000, 24
 _SHARE, _COPIED = 0.22, 0.2  # of the cells: hidden, and at most so in the table's own outages
 _STRANGERS = 0.04  # of the stations in a copy, which are filled as if the fit had not known them
 _DEAD_CHANNELS = 0.005
@@ -34,7 +34,6 @@ def make_examples(
     shape: Shape,
     frequency: Frequency,
     weights: Weights,
-    n_wanted: int,
     is_resumed: bool,
 ) -> Examples:
     """Of a large table, each copy is some subjects or a stretch of time."""
@@ -66,7 +65,7 @@ def make_examples(
         return Examples(own.features, cells[1], own.bends, truth.astype(np.float32))
 
     n_in_a_copy = _SHARE * n_rows * n * (~np.isnan(task.values[:, :n])).mean() + 1
-    n_copies = round(np.clip(n_wanted / n_in_a_copy, 2, _MOST_COPIES) * task.run.budget**0.5)
+    n_copies = round(np.clip(_N_EXAMPLES / n_in_a_copy, 2, _MOST_COPIES) * task.run.budget**0.5)
     copies = ordered_map(copy, range(n_copies), task.run.threads)
     return Examples(
         *(np.ascontiguousarray(np.concatenate(same)) for same in zip(*copies, strict=True))

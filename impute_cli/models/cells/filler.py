@@ -32,7 +32,6 @@ _HOLES_AT_ONCE = 20_000
 N_CANDIDATES = 5
 _WIDTHS, _MANY_EXAMPLES = (48, 128), 100_000
 _RESUMED_RATE = 0.6
-_N_EXAMPLES = (220_000, 450_000)  # beside a network over rows, and alone
 _MOST_CHANNELS = 24  # that a network over rows can do justice to
 
 
@@ -47,8 +46,7 @@ def fit_cells(
     network, rate = under_prefix("net", begun), settings.rate
     with while_torch_loads(task.run.threads):
         weights = fit_description(task, shape, frequency)
-        n_wanted = _N_EXAMPLES[has_many_peers(weights)]
-        examples = make_examples(task, shape, frequency, weights, n_wanted, bool(network))
+        examples = make_examples(task, shape, frequency, weights, bool(network))
     (n_examples, n_features), n_bends = examples.features.shape, examples.bends.shape[1]
     n_steps = settings.steps or int(task.run.budget * np.clip(1.5 * n_examples**0.5, 150, 750))
     if network:

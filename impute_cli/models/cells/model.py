@@ -24,7 +24,7 @@ from impute_cli.models.mdae.series import SeriesMdae
 from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
 
 _OUTAGES_OF_DOUBT = 40
-_WORTH_A_NETWORK = 1.03  # times the error
+_WORTH_A_NETWORK = 1.02  # times the error
 
 
 class PlacedMdae(Model[SeriesSettings]):
