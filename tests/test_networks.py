@@ -300,7 +300,20 @@ def test_answers_a_row_need_no_clock_and_suit_any_model():
     )
     assert rmse(filled(holes, variable="item").frame, truth, holes, "z") < 1.6
     with pytest.raises(ImputeError, match="--variable: no column of values"):
-        filled(holes.drop("who"), variable="item")
+        filled(holes.select("item"), variable="item")
+
+
+def test_tags_that_name_no_station_are_still_filled_in_their_own_terms():
+    truth = as_tags(
+        network(200)
+        .with_columns(pump=pl.lit("ON"))
+        .with_columns(pump=pl.when(HOUR % 9 > 0).then("pump").otherwise(pl.lit("OFF")))
+    )
+    holes = truth.drop("site").with_columns(pl.when(pl.int_range(pl.len()) % 41 > 0).then("y"))
+    result = filled(holes, **QUICK)
+    assert result.frame["y"].str.contains(r"^O").equals(truth["x"] == "pump")
+    assert result.frame["y"].str.contains(r"^\d{5,6}$").equals(truth["x"] == "pa")
+    assert result.outcome.filled == holes["y"].null_count() and "--by" in result.remarks
 
 
 def test_evaluate_scores_each_variable():

@@ -179,6 +179,11 @@ class LongRun:
                     )
                 )
                 outcome.left += n_holes * is_value
+        if not self._form.index:
+            outcome.notes.append(
+                "Nothing tells which rows belong together, so they were taken in the file's order."
+                " Name the clock with --time, and the subject with --by."
+            )
         if self._strangers:
             outcome.warnings.append(
                 f"{self._form.variable!r} names {count(len(self._strangers), 'variable')} that the fit never saw,"

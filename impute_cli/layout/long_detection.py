@@ -32,6 +32,7 @@ _VARIABLE = re.compile(
 _VALUE = re.compile(r"val(ue)?|reading|result|wert|valeur|valor|answer|response")
 _FEWEST_READINGS = 12  # of a variable, on average
 _UNLIKE_SPREADS, _UNLIKE_SHAPES = 8, 3  # times, between two variables
+_SURE = 10  # a merit
 _MOST_KEYS = 4
 _MOST_BESIDE = 3  # other columns that change from row to row, such as a quality flag
 _MOST_VARIED = 6  # columns of many numbers: the values, a clock, a row's number and a place
@@ -71,12 +72,10 @@ def find_long_form(
             for name in candidates
         ]
         if stated or any(merits):
-            found = _indexed(sample, schema, candidates[int(np.argmax(merits))], value, options)
+            variable = candidates[int(np.argmax(merits))]
+            found = _indexed(sample, schema, variable, value, np.max(merits) >= _SURE, options)
     if stated and not found:
-        raise ImputeError(
-            f"--variable: no column of values was found beside {stated[0]!r}, or nothing that tells which"
-            " rows belong together. Name the clock with --time, and the subject with --by."
-        )
+        raise ImputeError(f"--variable: no column of values was found beside {stated[0]!r}.")
     return found
 
 
@@ -131,7 +130,7 @@ def _unlikeness(variable: Profile, value: Profile, is_crossed: bool) -> float:
         )
     )
     if (stats["words"] > 0.9).any() and (stats["words"] < 0.1).any():
-        return 100.0 + is_named
+        return 10.0 * _SURE + is_named
     stats = stats.filter(pl.col("spread") > 0)
     if len(stats) < 2:
         return float(is_named and _is_named(_VALUE, value.name))
@@ -143,7 +142,7 @@ def _unlikeness(variable: Profile, value: Profile, is_crossed: bool) -> float:
     are_apart = np.ptp(stats["middle"].to_numpy()) > np.median(stats["spread"].to_numpy())
     differ = shapes > _UNLIKE_SHAPES or stats["fraction"].n_unique() > 1
     if is_named and (are_apart or _is_named(_VALUE, value.name)):
-        return 10 + np.log(spreads * shapes)
+        return _SURE + np.log(spreads * shapes)
     is_clear = (
         spreads > _UNLIKE_SPREADS
         and not is_short
@@ -153,7 +152,7 @@ def _unlikeness(variable: Profile, value: Profile, is_crossed: bool) -> float:
 
 
 def _indexed(
-    sample: Sample, schema: Schema, variable: str, value: str, options: Options
+    sample: Sample, schema: Schema, variable: str, value: str, is_sure: bool, options: Options
 ) -> LongForm | None:
     labels, by = key_text(sample.profile(variable).text), choose("--by", options.by, sample.names)
     plain = tuple(Column(c.name, c.role, c.reason, Holes()) for c in schema.columns)
@@ -175,12 +174,9 @@ def _indexed(
             break
     else:
         own = _unique_with(sample, [c for c in others if c.name != value], variable, by)
-        if not own:
-            return None
         long_form = msgspec.structs.replace(long_form, keys=tuple(own))
-        is_steady = len(labels) >= _LEAST_TOGETHER * (codes_of(sample, own).max() + 1) or bool(
-            sample.n_rows > len(labels)
-        )
+        are_together = len(labels) >= _LEAST_TOGETHER * (codes_of(sample, own).max() + 1)
+        is_steady = bool(own) and (are_together or sample.n_rows > len(labels))
     channels = codes_of(sample, [variable, *long_form.keys] if long_form.clock else [variable])
     rest = [c for c in others if c.name not in (value, *long_form.index)]
     described = [
@@ -193,7 +189,7 @@ def _indexed(
         for c in rest
     )
     has_readings |= len(rest) - len(described) > _MOST_BESIDE
-    if not options.variable and (has_readings or not (is_steady or _is_named(_VARIABLE, variable))):
+    if not options.variable and (has_readings or not (is_steady or is_sure)):
         return None
     return msgspec.structs.replace(long_form, descriptions=tuple(described))
 

@@ -123,7 +123,10 @@ class Pivot(Table):
             is_placed = times != NO_TIME
             ticks = ticks_of(times * is_placed, form.step, form.origin)
         else:
-            times = ticks = (subjects.hash() // 2).cast(pl.Int64).to_numpy()
+            stretches = (first_row + np.arange(batch.n_rows)) // _ROWS_IN_A_SHELF
+            times = ticks = (
+                (subjects.hash() // 2).cast(pl.Int64).to_numpy() if form.keys else stretches
+            )
             is_placed = ~names_no_one(subjects)
         columns = key_text(cells[form.variable]).replace_strict(
             form.variables, range(len(form.variables)), default=None, return_dtype=pl.Int32
