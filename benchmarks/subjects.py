@@ -222,9 +222,11 @@ def scale():
                 timed(f"impute-cli impute {source} -b {folder}/{n}.impute -o {target}")
                 for n in (10, n_devices)
             )
+            fills = pl.read_csv(target), line_or_mean(holes, "device", "time", 2)
             ours, line = (
-                errors(truth[:, 2:], hidden[:, 2:], t[:, 2:])[0]
-                for t in (pl.read_csv(target), line_or_mean(holes, "device", "time", 2))
+                np.prod([errors(truth[:, [j]], hidden[:, [j]], own[:, [j]])[0] for j in (2, 3, 4)])
+                ** (1 / 3)
+                for own in fills
             )
             figures = (
                 fit.seconds,

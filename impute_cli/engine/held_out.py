@@ -62,7 +62,11 @@ def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:
     weights *= is_enough & [(column.source or column.name) in scored for column in inputs]
     weights[:, carrier.inputs] = 0
     seen, held_out = np.where(weights > 0, np.nan, values), np.where(weights > 0, values, np.nan)
-    subjects = Subjects(len(series.stations), series.is_panel) if series and series.by else None
+    subjects = (
+        Subjects(len(series.stations), series.is_panel, series.has_clock)
+        if series and series.by
+        else None
+    )
     habits, periods = [_habit(own) for own in inputs if own.numbers], _periods(inputs)
     task = Task(seen, held_out, run, timeline, subjects=subjects, habits=habits, periods=periods)
     if column is None or labels is None:

@@ -104,6 +104,7 @@ class Run:
 class Subjects:
     n_stations: int = 0  # that the model may know by their numbers
     is_panel: bool = False
+    has_clock: bool = True
 
 
 class Habit(NamedTuple):

@@ -15,7 +15,7 @@ from impute_cli.models.stats.outages import OutagePattern, copied_outages
 from impute_cli.threads import ordered_map
 
 _CELLS_IN_A_COPY = 320_000
-_N_EXAMPLES, _MOST_COPIES = 450_000, 24
+_N_EXAMPLES, _MOST_COPIES = 450_000, 12
 _SHARE, _COPIED = 0.22, 0.2  # of the cells: hidden, and at most so in the table's own outages
 _STRANGERS = 0.04  # of the stations in a copy, which are filled as if the fit had not known them
 _DEAD_CHANNELS = 0.005

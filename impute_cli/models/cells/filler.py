@@ -30,13 +30,8 @@ from impute_cli.models.stats.neighbours import stretches
 
 _HOLES_AT_ONCE = 20_000
 N_CANDIDATES = 5
-_WIDTHS, _MANY_EXAMPLES = (48, 128), 100_000
+_WIDTHS, _MANY_EXAMPLES = (48, 128), 150_000
 _RESUMED_RATE = 0.6
-_MOST_CHANNELS = 24  # that a network over rows can do justice to
-
-
-def has_many_peers(weights: Weights) -> bool:
-    return len(weights["usual"]) > _MOST_CHANNELS or bool(len(weights["peers.slots"]))
 
 
 def fit_cells(
@@ -48,7 +43,7 @@ def fit_cells(
         weights = fit_description(task, shape, frequency)
         examples = make_examples(task, shape, frequency, weights, bool(network))
     (n_examples, n_features), n_bends = examples.features.shape, examples.bends.shape[1]
-    n_steps = settings.steps or int(task.run.budget * np.clip(1.5 * n_examples**0.5, 150, 750))
+    n_steps = settings.steps or int(task.run.budget * np.clip(1.2 * n_examples**0.5, 150, 750))
     if network:
         rate *= _RESUMED_RATE
     else:

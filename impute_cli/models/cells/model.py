@@ -8,7 +8,7 @@ import numpy as np
 
 from impute_cli.layout.shared import Company
 from impute_cli.layout.timeline import Timeline
-from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells, has_many_peers
+from impute_cli.models.cells.filler import N_CANDIDATES, CellFiller, fit_cells
 from impute_cli.models.cells.labels import fellow_labels
 from impute_cli.models.cells.periods import TableMdae
 from impute_cli.models.contract import (
@@ -23,8 +23,17 @@ from impute_cli.models.contract import (
 from impute_cli.models.mdae.series import SeriesMdae
 from impute_cli.models.mdae.settings import MdaeSettings, SeriesSettings
 
+_MOST_CHANNELS = 24  # that a network over rows can do justice to
 _OUTAGES_OF_DOUBT = 40
+_EFFORT_BESIDE_A_STORY = 0.3
 _WORTH_A_NETWORK = 1.02  # times the error
+
+
+def _for_the_row(task: Task) -> Task:
+    """A subject's own story leaves little for the rest of its row to tell."""
+    if not (task.subjects and task.subjects.is_panel and task.subjects.has_clock):
+        return task
+    return replace(task, run=replace(task.run, extra=_EFFORT_BESIDE_A_STORY))
 
 
 class PlacedMdae(Model[SeriesSettings]):
@@ -58,9 +67,13 @@ class PlacedMdae(Model[SeriesSettings]):
             if self.shape.n_numbers
             else {}
         )
-        if self.shape.n_labels or is_panel or not has_many_peers(cells):
+        if (
+            self.shape.n_labels
+            or is_panel
+            or not (task.subjects or self.shape.n_numbers > _MOST_CHANNELS)
+        ):
             self._row = self._new_row_model(is_panel)
-            self._row.fit(task)
+            self._row.fit(_for_the_row(task))
         self._gather(cells)
         if cells and isinstance(self._row, SeriesMdae):
             self._keep_what_gains(task, cells)
@@ -68,7 +81,7 @@ class PlacedMdae(Model[SeriesSettings]):
     def refit(self, task: Task) -> None:
         assert self.frequency
         if self._row:
-            self._row.refit(task)
+            self._row.refit(_for_the_row(task))
         cells = under_prefix("cells", self.weights)
         self._gather(cells and fit_cells(task, self.shape, self.frequency, self.settings, cells))
 
