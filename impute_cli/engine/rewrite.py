@@ -98,7 +98,7 @@ def _batch_bytes(manifest: Manifest, options: Options) -> int | None:
     if series and fits_in_memory(manifest, series.n_groups):
         # A batch should outweigh the neighbours that are read again with it
         n_rows = max(
-            n_rows, 2 * series.n_groups * series.frequency.lookahead // series.frequency.step
+            n_rows, (series.n_groups + 1) * series.frequency.lookahead // series.frequency.step
         )
     return min(max(1_200_000, 8 * n_rows * len(manifest.schema.columns)), 24 << 20)
 

@@ -28,7 +28,7 @@ from impute_cli.models.mdae.settings import NetworkSettings
 from impute_cli.models.nn.devices import while_torch_loads
 from impute_cli.models.stats.neighbours import stretches
 
-_HOLES_AT_ONCE = 20_000
+_HOLES_AT_ONCE = 6_000
 N_CANDIDATES = 5
 _WIDTHS, _MANY_EXAMPLES = (48, 128), 150_000
 _RESUMED_RATE = 0.6
