@@ -25,7 +25,7 @@ from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.rules.registry import AnyRule
 
 FORMAT = 2
-_PARTS = ("model", "stack", "calibration", "predictor")  # of the arrays' names
+_PARTS = ("model", "stack", "calibration", "predictor", "health")  # of the arrays' names
 _KEY = "impute-cli"
 
 
@@ -83,7 +83,7 @@ class Bundle:
 
     def calibration(self, device: str = "cpu") -> Calibration | None:
         """The fitted model, stacked and calibrated; None where there was nothing for one to learn."""
-        if self.weights and device not in self._loaded:
+        if under_prefix("stack", self.weights) and device not in self._loaded:
             manifest, series = self.manifest, self.manifest.series
             kind = model_class(manifest.model, bool(series))
             settings = msgspec.convert(manifest.settings, kind.Settings)
@@ -94,6 +94,12 @@ class Bundle:
             stack = Stack(model, under_prefix("stack", self.weights))
             self._loaded[device] = Calibration(stack, under_prefix("calibration", self.weights))
         return self._loaded.get(device)
+
+    def norms(self) -> Weights:
+        """What is usual for a series' channels."""
+        calibration = self.calibration()
+        neighbours = calibration.model.neighbours if calibration else {}
+        return neighbours | under_prefix("health", self.weights)
 
     def predictor(self, device: str = "cpu") -> Predictor:
         target, calibration = self.manifest.schema.target, self.calibration(device)

@@ -45,12 +45,25 @@ _SHARED = (
     "threads",
 )
 _UNCERTAINTY = ("indicator", "interval", "draws", "with_original", "max_uncertainty")
+_REJECTING = ("na_where", "na_faults")
+_OUTAGES = ("max_gap", "only_inside", "insert_rows", "step")
 OPTIONS_OF = {
-    "fit": (*_SHARED, *_OVERRULING, *FIT_OPTIONS, "by", "fill_all"),
-    "impute": (*_SHARED, *_OVERRULING, *_UNCERTAINTY, "by", "max_gap", "insert_rows", "fill_all"),
+    "fit": (*_SHARED, *_OVERRULING, *FIT_OPTIONS, *_REJECTING, "by", "fill_all"),
+    "impute": (*_SHARED, *_OVERRULING, *_REJECTING, *_UNCERTAINTY, *_OUTAGES, "by", "fill_all"),
     "predict": (*_SHARED, "proba", "interval"),
 }
-_LISTS = ("columns", "exclude", "categorical", "na", "time", "by", *_OVERRULING[:-1], "kind")
+_LISTS = (
+    "columns",
+    "exclude",
+    "categorical",
+    "na",
+    "time",
+    "by",
+    *_OVERRULING[:-1],
+    "kind",
+    "na_where",
+    "max_gap",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +87,8 @@ class Options(ReadOptions):
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     na: Sequence[str] = ()
+    na_where: Sequence[str] = ()
+    na_faults: bool = False
     keep: Sequence[str] = ()
     kind: Sequence[str] = ()
     bounds: Sequence[str] = ()
@@ -97,8 +112,11 @@ class Options(ReadOptions):
     no_time: bool = False
     by: Sequence[str] = ()
     variable: str | None = None
-    max_gap: str | int | None = None
+    max_gap: Sequence[str] = ()
+    only_inside: bool = False
     insert_rows: bool = False
+    step: str | float | None = None
+    max_wait: str | int | None = None
 
     indicator: bool = False
     interval: float | None = None
@@ -108,8 +126,8 @@ class Options(ReadOptions):
 
     def __post_init__(self) -> None:
         for name in _LISTS:
-            value = getattr(self, name) or ()
-            items = [value] if isinstance(value, str | int | float) else value
+            value = getattr(self, name)
+            items = [value] if isinstance(value, str | int | float) and value != "" else value or ()
             object.__setattr__(self, name, tuple(map(str, items)))
         if self.delimiter is not None:
             delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
@@ -122,6 +140,11 @@ class Options(ReadOptions):
                 raise UsageError(f"--{name} cannot be {value!r}. {suggest(value, get_args(kind))}")
         for is_wrong, message in (
             (self.no_time and self.time, "--no-time does not go with --time."),
+            (self.step is not None and not self.insert_rows, "--step needs --insert-rows."),
+            (
+                self.max_wait is not None and (self.na_faults or self.draws),
+                "--max-wait does not go with --na-faults or --draws, which read a pipe to its end.",
+            ),
             (self.task and not self.target, "--task needs --target."),
             (self.with_original and not self.draws, "--with-original needs --draws."),
             (

@@ -19,6 +19,7 @@ Pattern = Literal["random", "mar", "mnar", "blocks", "own"]
     flags.TRAINING,
     flags.THREADS,
     flags.COLUMNS,
+    flags.NA_WHERE,
     flags.FINDINGS,
     flags.TIME,
     flags.READING,
@@ -77,17 +78,17 @@ def command(
     terminal.require_input(file)
     from impute_cli.bundle import load_bundle
     from impute_cli.cli import scoreboard
+    from impute_cli.engine.output import open_beside
     from impute_cli.evaluation.plan import BUNDLE, Plan
     from impute_cli.evaluation.ranking import error_of
     from impute_cli.jobs.evaluate import evaluate
-    from impute_cli.report.page import open_report, report_on_models
     from impute_cli.tables.source import FileSource
 
     names = [name.strip() for listed in models or () for name in listed.split(",")]
     plan = Plan(names, rate, repeats, pattern, FileSource(truth) if truth else None)
     bundle = load_bundle(bundle_path) if bundle_path else None
     with (
-        open_report(report, [file, bundle_path or "", truth or ""])
+        open_beside("--report", report, [file, bundle_path or "", truth or ""])
         if report
         else nullcontext() as page,
         terminal.progress(quiet) as progress,
@@ -99,6 +100,8 @@ def command(
             _fit_command(file, results[figures["winner"]], options) if not bundle else None
         )
         if page:
+            from impute_cli.report.of_models import report_on_models
+
             progress("Drawing", 1)
             page.write(report_on_models(evaluation))
     if as_json:
@@ -127,6 +130,7 @@ def _fit_command(file: str, winner: dict[str, Any], options: Options) -> str:
         "effort",
         "seed",
         *flags.COLUMNS,
+        *flags.NA_WHERE,
         *flags.FINDINGS,
         *time,
         *flags.READING,

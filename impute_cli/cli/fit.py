@@ -15,6 +15,7 @@ from impute_cli.options import Options
     flags.TRAINING,
     flags.THREADS,
     flags.COLUMNS,
+    flags.BAD_READINGS,
     flags.FINDINGS,
     flags.TIME,
     flags.READING,

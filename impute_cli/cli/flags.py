@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from impute_cli.cli import terminal
+from impute_cli.cli.config import overruled, source_of, use_config
 from impute_cli.errors import UsageError
 from impute_cli.options import Device, Effort, Options, TaskKind
 from impute_cli.tables.formats import FORMAT_NAMES
@@ -177,15 +178,47 @@ INTERVAL = {
 }
 OUTAGES = {
     "max_gap": Annotated[
-        str | None,
+        Names,
         Option(
-            metavar="ROWS|DURATION",
+            metavar="[COLUMN=]ROWS|DURATION",
             envvar=env("MAX_GAP"),
-            help="Leave longer outages unfilled, such as 12 or 6h.",
+            help="Leave longer outages unfilled, such as 12, 6h or rain=1h.",
+        ),
+    ],
+    "only_inside": Annotated[
+        bool,
+        Option(
+            "--only-inside",
+            help="Leave the holes before a channel's first reading and after its last.",
         ),
     ],
     "insert_rows": Annotated[
         bool, Option("--insert-rows", help="Add and fill the rows that a regular clock skipped.")
+    ],
+    "step": Annotated[
+        str | None,
+        Option(
+            metavar="DURATION",
+            help="The clock of inserted rows, such as 15min. Default: the fit's.",
+        ),
+    ],
+    "max_wait": Annotated[
+        str | None,
+        Option(
+            metavar="ROWS|DURATION",
+            envvar=env("MAX_WAIT"),
+            help="The longest that a live pipe holds a row; 0 answers at once. Default: 5s.",
+        ),
+    ],
+}
+NA_WHERE = {
+    "na_where": _statement(
+        "--na-where", "'COLUMN: SQL'", "That column's readings in those rows are holes."
+    )
+}
+BAD_READINGS = NA_WHERE | {
+    "na_faults": Annotated[
+        bool, Option("--na-faults", help="The flat lines and spikes of a series are holes.")
     ],
 }
 UNCERTAINTY = {
@@ -257,6 +290,16 @@ Report = Annotated[
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", envvar=env("QUIET"), help="Print warnings only.")]
 Json = Annotated[bool, Option("--json", envvar=env("JSON"), help="Report as one line of JSON.")]
+_CONFIG = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        envvar=env("CONFIG"),
+        is_eager=True,
+        callback=use_config,
+        help="Options in TOML. The command line and the environment win over it.",
+    ),
+]
 
 
 def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -265,13 +308,16 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(**given: Any) -> None:
+        def run(invocation: typer.Context, config: None, **given: Any) -> None:
+            given |= {name: defaults[name] for name in overruled(invocation, given)}
             terminal.logs_as_json = given.get("as_json", False)
             values = {name: given.pop(name) for name in flags}
             if "settings" in values:
                 values["settings"] = dict(map(_setting, values["settings"] or ()))
-            if _is_from_the_environment(values.get("na")):
-                values["na"] = os.environ[env("NA")].splitlines()
+            for name in ("na", "max_gap"):
+                # Typer splits the variable at every space, even one in a column's name.
+                if source_of(invocation, name) == "ENVIRONMENT":
+                    values[name] = os.environ[env(name.upper())].splitlines()
             options = Options(**values)
             _limit_threads(options.threads)
             # With no handler of ours, Python would print the libraries' logs, even under -q.
@@ -289,18 +335,17 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
             inspect.Parameter(n, own[0].kind, default=defaults[n], annotation=a)
             for n, a in flags.items()
         ]
-        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        run.__annotations__ = {
-            parameter.name: parameter.annotation for parameter in (*own, *shared)
-        }
+        every = [
+            inspect.Parameter("invocation", own[0].kind, annotation=typer.Context),
+            *own,
+            inspect.Parameter("config", own[0].kind, default=None, annotation=_CONFIG),
+            *shared,
+        ]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
         return run
 
     return decorate
-
-
-def _is_from_the_environment(markers: Names) -> bool:
-    """Typer splits the variable at every space, even one in a column's name."""
-    return bool(markers) and markers == os.environ.get(env("NA"), "").split()
 
 
 def _setting(pair: str) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 import os
 import time
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,13 +8,13 @@ from typer import Option
 from impute_cli.cli import flags, terminal
 from impute_cli.errors import UsageError
 from impute_cli.options import Options
+from impute_cli.wording import left_sentence
 
 if TYPE_CHECKING:
-    from impute_cli.bundle import Bundle
     from impute_cli.engine.outcome import Outcome
-    from impute_cli.models.contract import Progress
 
 HOLES_LEFT = 3
+_MOST_NAMED = 8
 
 
 @flags.with_options(
@@ -23,6 +22,7 @@ HOLES_LEFT = 3
     flags.TRAINING,
     flags.THREADS,
     flags.COLUMNS,
+    flags.BAD_READINGS,
     flags.FINDINGS,
     flags.TIME,
     flags.OUTAGES,
@@ -42,9 +42,16 @@ def command(
     quiet: flags.Quiet = False,
     as_json: flags.Json = False,
     report: flags.Report = None,
+    audit: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Also write a table with a row for each run of holes."),
+    ] = None,
     context: Annotated[
         flags.Names,
-        Option(metavar="PATH", help="Earlier rows of a series, to fill from but not to write."),
+        Option(
+            metavar="PATH",
+            help="Earlier rows of a series, to fill from but not to write: a file, a folder or a quoted pattern.",
+        ),
     ] = None,
     jobs: Annotated[
         int,
@@ -83,7 +90,7 @@ def command(
     terminal.require_input(paths[0])
     from impute_cli.bundle import load_bundle
     from impute_cli.cli import summary
-    from impute_cli.engine.output import refuse_overwriting
+    from impute_cli.engine.output import open_output, refuse_overwriting
 
     bundle = load_bundle(bundle_path) if bundle_path else None
     is_many = (
@@ -95,9 +102,9 @@ def command(
     if is_many:
         from impute_cli.jobs.many import Spread, impute_many
 
-        if output == "-" or "-" in paths or report or context:
+        if output == "-" or "-" in paths or report or audit or context:
             raise UsageError(
-                "Files and folders go to a folder, -o FOLDER, without standard input, --report or --context."
+                "Files and folders go to a folder, -o FOLDER, without standard input, --report, --audit or --context."
             )
         with terminal.progress(quiet or as_json) as progress:
             results, found = impute_many(
@@ -115,73 +122,46 @@ def command(
         summary.show_many(results, found, time.perf_counter() - started, quiet, as_json)
         if any(result.error for result in results):
             raise typer.Exit(1)
-        n_left = sum(result.outcome.left for result in results if result.outcome)
+        outcomes = [result.outcome for result in results if result.outcome]
     else:
+        from impute_cli.engine.observers import NOBODY, Audience
+        from impute_cli.jobs.impute import impute
+        from impute_cli.report.records import records
+        from impute_cli.tables.folders import find_context
+        from impute_cli.tables.source import FileSource
+
         if resume:
             raise UsageError("--resume is for files that go to a folder: -o FOLDER/.")
         refuse_overwriting(output, [bundle_path or ""], "the bundle")
-        refuse_overwriting(
-            output, [*(context or ()), *(paths if output == "-" else ())], "being read"
-        )
-        with terminal.progress(quiet or as_json, output == "-" and os.isatty(1)) as progress:
-            outcome = _one_file(
-                paths[0],
-                output,
-                format_name,
-                bundle,
-                options,
-                context or [],
-                report,
-                [bundle_path or ""],
-                progress,
-            )
+        earlier, notes = find_context(context or (), [output, audit or ""])
+        refuse_overwriting(output, [*earlier, *(paths if output == "-" else ())], "being read")
+        precious = [paths[0], output, bundle_path or "", *earlier]
+        with (
+            terminal.progress(quiet or as_json, output == "-" and os.isatty(1)) as progress,
+            open_output(output, format_name, paths[0]) as target,
+            records(audit, report, precious, options.interval) as kept,
+        ):
+            audience = Audience(kept.observers, NOBODY.warn if as_json else terminal.print_warning)
+            source, sources = FileSource(paths[0]), list(map(FileSource, earlier))
+            outcome, used = impute(source, target, bundle, options, sources, progress, audience)
+            outcome.notes += notes
+            kept.write(outcome, used)
         if strict and not bundle:
             outcome.warn_of_holes_left_by_rules()
         summary.show(outcome, time.perf_counter() - started, quiet, as_json)
-        n_left = outcome.left
-    if strict and n_left:
+        outcomes = [outcome]
+    if strict and any(outcome.left for outcome in outcomes):
         if not as_json:
-            terminal.print_error(
-                f"--strict: holes left: {n_left:,}. Run without -q to see why."
-                if quiet
-                else f"--strict: holes left: {n_left:,}.",
-                HOLES_LEFT,
-            )
+            terminal.print_error(_what_is_left(outcomes, is_many), HOLES_LEFT)
         raise typer.Exit(HOLES_LEFT)
 
 
-def _one_file(
-    path: str,
-    output_path: str,
-    format_name: str | None,
-    bundle: "Bundle | None",
-    options: Options,
-    context: list[str],
-    report: str | None,
-    precious: list[str],
-    progress: "Progress",
-) -> "Outcome":
-    from impute_cli.engine.output import open_output
-    from impute_cli.jobs.impute import impute
-    from impute_cli.tables.source import FileSource
-
-    with ExitStack() as stack:
-        output, source = (
-            stack.enter_context(open_output(output_path, format_name, path)),
-            FileSource(path),
-        )
-        if report:
-            from impute_cli.report.page import open_report, report_on_fills
-
-            page = stack.enter_context(
-                open_report(report, [path, output_path, *precious, *context])
-            )
-            source = stack.enter_context(source.replayable())
-        outcome, used = impute(
-            source, output, bundle, options, list(map(FileSource, context)), progress
-        )
-        if report:
-            page.write(
-                report_on_fills(source, used, bundle is not None, outcome, options, progress)
-            )
-    return outcome
+def _what_is_left(outcomes: list["Outcome"], names_the_file: bool) -> str:
+    items = [
+        f"{outcome.input}: " * names_the_file + left_sentence(left)
+        for outcome in outcomes
+        for left in outcome.holes_left
+    ]
+    more = f"; and {len(items) - _MOST_NAMED:,} more" * (len(items) > _MOST_NAMED)
+    n_left = sum(outcome.left for outcome in outcomes)
+    return f"--strict: holes left: {n_left:,}. {'; '.join(items[:_MOST_NAMED])}{more}."

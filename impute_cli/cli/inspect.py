@@ -7,6 +7,7 @@ from impute_cli.cli import flags, terminal
 from impute_cli.cli.findings import show_findings
 from impute_cli.errors import count, listing
 from impute_cli.options import Options
+from impute_cli.wording import held_out_cells, layout_sentences, rejected_notes
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,7 +17,9 @@ _SHADE_STARTS = (0, 0.25, 0.6, 0.999)
 _MOST_MAPPED = 60
 
 
-@flags.with_options(flags.THREADS, flags.COLUMNS, flags.FINDINGS, flags.TIME, flags.READING)
+@flags.with_options(
+    flags.THREADS, flags.COLUMNS, flags.NA_WHERE, flags.FINDINGS, flags.TIME, flags.READING
+)
 def command(
     options: Options,
     file: Annotated[
@@ -28,12 +31,16 @@ def command(
         ),
     ] = "-",
     as_json: flags.Json = False,
+    as_toml: Annotated[
+        bool, typer.Option("--toml", help="Print the findings as a file for --config.")
+    ] = False,
 ) -> None:
     """Show a file's columns and holes, or what a bundle holds.
 
     \b
     Examples:
       impute-cli inspect data.csv
+      impute-cli inspect history.csv --toml > plant.toml
       impute-cli inspect plant.impute --json
     """
     terminal.require_input(file)
@@ -46,7 +53,11 @@ def command(
     else:
         with terminal.progress(as_json) as progress:
             facts = inspect_table(FileSource(file), options, progress)
-    if as_json:
+    if as_toml:
+        from impute_cli.cli import toml_findings
+
+        sys.stdout.buffer.write("\n".join([*toml_findings.as_toml(facts), ""]).encode())
+    elif as_json:
         terminal.print_json(facts, sys.stdout)
     else:
         (_show_bundle if facts["kind"] == "bundle" else _show_table)(
@@ -55,8 +66,6 @@ def command(
 
 
 def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
-    from impute_cli.cli.summary import held_out_cells, layout_sentences
-
     sample = (
         f" (a sample of {facts['rows_sampled']:,})" if facts["rows_sampled"] < facts["rows"] else ""
     )
@@ -86,7 +95,6 @@ def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
 
 
 def _show_table(out: "Console", facts: dict[str, Any]) -> None:
-    from impute_cli.cli.summary import layout_sentences
 
     columns, n_rows = facts["columns"], facts["rows"]
     terminal.say(
@@ -124,7 +132,9 @@ def _show_table(out: "Console", facts: dict[str, Any]) -> None:
         out.print()
         _show_map(out, with_holes[:_MOST_MAPPED])
     _show_findings(out, facts)
-    terminal.say_remarks(out, facts["notes"], facts["warnings"])
+    terminal.say_remarks(
+        out, [*rejected_notes(facts["rejected"]), *facts["notes"]], facts["warnings"]
+    )
 
 
 def _show_findings(out: "Console", facts: dict[str, Any]) -> None:

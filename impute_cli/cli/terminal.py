@@ -93,6 +93,10 @@ def print_error(message: str, status: int) -> None:
             print(f"error: {safe(message)}", file=sys.stderr)
 
 
+def print_warning(message: str) -> None:
+    print(f"warning: {safe(message)}", file=sys.stderr, flush=True)
+
+
 def require_input(path: str) -> None:
     if path == "-" and os.isatty(0):
         raise UsageError("No input: name a file, or pipe one in. See --help for examples.")

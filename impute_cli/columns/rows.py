@@ -28,9 +28,18 @@ class Fate(IntEnum):
     NO_EVENT = 9
     NOT_ASKED_FOR = 10
     NO_MATCH = 11
+    UNTRACKED = 12
+    OUTSIDE = 13
+    QUALITY_FLAG = 14
 
 
-MEANT_TO_STAY = (Fate.DOES_NOT_APPLY, Fate.NO_EVENT, Fate.NOT_ASKED_FOR)
+MEANT_TO_STAY = (
+    Fate.DOES_NOT_APPLY,
+    Fate.NO_EVENT,
+    Fate.NOT_ASKED_FOR,
+    Fate.OUTSIDE,
+    Fate.QUALITY_FLAG,
+)
 
 
 class Ruled(NamedTuple):
@@ -60,6 +69,9 @@ class Rows:
     batch: Batch | None = None
     readings: Sequence[Reading] = ()  # by the table's columns
     ruled: Mapping[int, Ruled] = field(default_factory=dict)
+    # Once a series' rows are ready for their fills:
+    spots: np.ndarray | None = None  # (rows, 3) subject, local time, and place among its rows
+    is_hurried: np.ndarray | None = None  # (rows,) a live pipe could not wait for all they need
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -89,14 +101,14 @@ class Rows:
         return np.all([reading.is_hole for reading in self.readings], axis=0)
 
     def leaving(
-        self, is_left: np.ndarray, why: Fate, positions: Sequence[int] | None = None
+        self, is_left: np.ndarray, why: Fate | np.ndarray, positions: Sequence[int] | None = None
     ) -> "Rows":
         """With some holes given up, of all columns or of the given ones."""
         if not is_left.any():
             return self
         columns, fates = slice(None) if positions is None else list(positions), self.fates.copy()
         fates[:, columns] = np.where(
-            is_left & self.to_fill[:, columns], why.value, fates[:, columns]
+            is_left & self.to_fill[:, columns], np.uint8(why), fates[:, columns]
         )
         return replace(self, fates=fates)
 

@@ -1,5 +1,6 @@
 """Some rows of one or more tables, and the profile of each of their columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Sample:
     notes: list[str] = field(default_factory=list)
     digests: tuple[str, ...] = ()
     stretches: "Sample | None" = None  # runs of consecutive rows, in case the table is a series
+    rejected: Mapping[str, int] = field(default_factory=dict)  # readings that count as holes
 
     @property
     def name(self) -> str:

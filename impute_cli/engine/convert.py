@@ -27,8 +27,8 @@ _TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()
 def writer(codec: Codec, sink: BinaryIO, kind: str, stack: ExitStack, adds_nulls: bool) -> Writer:
     if kind != "parquet":
         return _ToText(codec, sink, "\t" if kind == "tsv" else ",")
-    if isinstance(codec.table, ParquetTable):
-        return ParquetWriter(sink, codec.table, adds_nulls)
+    if isinstance(table := codec.table.stored, ParquetTable):
+        return ParquetWriter(sink, table, adds_nulls)
     return _TextToParquet(codec, sink, stack.enter_context(scratch_file()))
 
 
@@ -63,14 +63,14 @@ class _Conversion(Writer):
     _codec: Codec
 
     def warnings(self) -> list[str]:
-        table = self._codec.table
+        table = self._codec.table.stored
         n_lines = table.other_lines.total() if isinstance(table, TextTable) else 0
         return [
             f"A conversion carries rows only, so {count(n_lines, 'other line')} did not go out."
         ] * bool(n_lines)
 
     def _refuse_a_loss(self) -> None:
-        table = self._codec.table
+        table = self._codec.table.stored
         if not isinstance(table, TextTable):
             return
         table.transcoder.refuse_a_guess()

@@ -1,15 +1,19 @@
 """Ask the model about some rows: their fills, how sure those are, or draws in their place."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from impute_cli.columns.rows import Rows
 from impute_cli.layout.series import Neighbourhood
+from impute_cli.models.stats.chance import row_chances
 from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.models.uncertainty.draws import draw_in_time, draw_rows
 
+Scores = Literal["none", "some", "all"]
 _ONE_DEVIATION = 0.6827
+_ROWS_SCORED = 4_000  # and then ever fewer
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Request:
     draw: int | None = None  # 0 is the table with its holes
     seed: int = 0
     every_row: bool = False  # and not only those that have a hole to fill
+    scores: Scores = "none"  # which fills get their expected error
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,13 @@ class Estimate:
     upper: np.ndarray | None = None
     confidence: np.ndarray | None = None  # of each label
     is_unsure: np.ndarray | None = None
+    errors: np.ndarray | None = None  # root mean square, or the chance of a wrong label; or NaN
+
+
+def chances_of_scoring(numbers: np.ndarray) -> np.ndarray:
+    """For the rows whose errors stand for all, the chance that they had; else 0."""
+    chances = (_ROWS_SCORED / (numbers + 1)).clip(0, 1)
+    return chances * (row_chances(0, numbers) < chances)
 
 
 def estimate(
@@ -53,6 +65,13 @@ def estimate(
         low, high = calibration.bounds(inputs, best, _ONE_DEVIATION)
         doubt = np.hstack([(high - low) / 2, 1 - stack.confidence(inputs, best)])
         parts["is_unsure"] = doubt > request.max_uncertainty
+    if request.scores != "none":
+        some = np.flatnonzero(
+            (request.scores == "all") | (chances_of_scoring(rows.numbers[asked]) > 0)
+        )
+        errors = parts["errors"] = np.full(best.shape, np.nan, np.float32)
+        errors[some, :n] = calibration.deviations(inputs[some])
+        errors[some, n:] = 1 - stack.confidence(inputs[some], best[some])
     if request.draw and around:
         timeline = around.timeline.take(around.places[asked])
         parts["values"] = draw_in_time(calibration, inputs, timeline, request.seed, request.draw)

@@ -38,7 +38,7 @@ class GapLengths:
         marked: Iterator[tuple[Rows, Stamps]] = (
             (replace(rows, fates=_cells(rows)), own) for rows, own in stamped
         )
-        for placed in by_subject(marked, self._series):
+        for placed in by_subject(marked, self._series, {}):
             self._add(placed.rows.fates, placed.timeline.subjects)
 
     def _add(self, cells: np.ndarray, subjects: np.ndarray) -> None:

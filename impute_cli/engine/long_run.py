@@ -10,16 +10,17 @@ from itertools import chain, starmap
 import numpy as np
 import polars as pl
 
-from impute_cli.bundle import Manifest
+from impute_cli.bundle import Bundle, Manifest
 from impute_cli.columns.codec import Codec
 from impute_cli.engine.decode import Filled
 from impute_cli.engine.fill import Filler, Result
 from impute_cli.engine.outcome import ColumnOutcome, Outcome
 from impute_cli.engine.patch import FillPatcher, numbering
 from impute_cli.errors import UsageError, count, listing
-from impute_cli.layout.insertion import RowInserter
+from impute_cli.health.attendance import Roll
+from impute_cli.layout.insertion import Expected, RowInserter
 from impute_cli.layout.pivot import Pivot
-from impute_cli.layout.segments import key_text
+from impute_cli.layout.segments import KEY_END, key_text
 from impute_cli.options import Options
 from impute_cli.scratch import Spool
 from impute_cli.tables.base import Batch, Fill, Patch, Table
@@ -42,13 +43,15 @@ class _Waiting:
 class LongRun:
     def __init__(
         self,
-        manifest: Manifest,
+        bundle: Bundle,
         source: Source,
         table: Table,
         options: Options,
         context: Sequence[Source],
         is_in_place: bool,
+        is_new_data: bool,
     ) -> None:
+        manifest = bundle.manifest
         assert manifest.long_form
         form = self._form = manifest.long_form
         self.options, self._is_in_place = form.for_the_wide_table(options, table.names), is_in_place
@@ -64,10 +67,16 @@ class LongRun:
         if options.insert_rows:
             if not (form.clock and manifest.series):
                 raise UsageError("--insert-rows needs a time column.")
-            self._inserter = RowInserter.of_long_form(
-                self.codec, form, manifest.series, manifest.n_rows_sampled
+            roll = Roll(bundle.norms(), manifest.series, is_new_data)
+            self._inserter = RowInserter(
+                self.codec,
+                manifest.series,
+                options,
+                manifest.n_rows_sampled,
+                _variables_due(roll, manifest),
+                form,
             )
-            self._inserter.recall(context, options)
+            self._inserter.recall(self._inserter.stamps_in(context, options))
             batches = self._inserter.insert(batches)
         self.wide = Pivot(form, table, batches, may_stream=not source.is_replayable, keeper=self)
 
@@ -178,7 +187,8 @@ class LongRun:
                         [],
                     )
                 )
-                outcome.left += n_holes * is_value
+                if is_value:
+                    outcome.count_as_left(why, name, n_holes)
         if not self._form.index:
             outcome.notes.append(
                 "Nothing tells which rows belong together, so they were taken in the file's order."
@@ -212,6 +222,25 @@ class LongRun:
         )
         fills = {value: Fill(rows, answers["fill"].gather(rows))} if len(rows) else {}
         return Patch(fills, [column.alias(name) for column, name in named])
+
+
+def _variables_due(roll: Roll, manifest: Manifest) -> Expected | None:
+    form, series = manifest.long_form, manifest.series
+    assert form and series
+    variables = dict(zip(form.wide_names[len(form.index) :], form.variables, strict=True))
+    names = [variables.get(own.source or own.name) for own in manifest.schema.inputs]
+
+    def due(start: int) -> list[str]:
+        return [
+            f"{series.stations[station] if series.by else ''}{name}{KEY_END}"
+            for station in (roll.expected(start) if series.by else [0] * roll.is_new_data)
+            for name, is_there in zip(
+                names, roll.channels_of(np.array([station]), len(names))[0], strict=True
+            )
+            if name and is_there
+        ]
+
+    return due if roll.go_together else None
 
 
 def _parts(patcher: FillPatcher) -> list[str]:

@@ -10,16 +10,17 @@ from impute_cli.columns.codec import Codec, Use
 from impute_cli.columns.column import Column, Role, Schema
 from impute_cli.columns.rows import MEANT_TO_STAY, Fate
 from impute_cli.columns.stated import Stated, unmatched_notes
-from impute_cli.engine.remarks import column_warnings, doubts, kept_notes, marker_notes
+from impute_cli.engine.remarks import Checked, column_warnings, doubts, kept_notes, marker_notes
 from impute_cli.engine.tally import RuleTally, Tallies
 from impute_cli.errors import count
+from impute_cli.health.wording import Fault
 from impute_cli.layout.durations import write_duration
 from impute_cli.layout.gap_limit import Gap
 from impute_cli.rules.contract import Rule
 from impute_cli.tables.base import nameless
 
 AS_IF_WIDE = "Rows and columns are counted as if each variable had a column of its own."
-_FATES = {
+WHY_LEFT = {
     Fate.EMPTY_ROW: "empty row",
     Fate.OVER_MAX_GAP: "outage over --max-gap",
     Fate.OUTAGE_TOO_LONG: "outage too long to vouch for",
@@ -29,13 +30,34 @@ _FATES = {
     Fate.NO_MATCH: "no row with its key has it",
     Fate.NO_EVENT: "no event",
     Fate.NOT_ASKED_FOR: "outside --fill-where",
+    Fate.UNTRACKED: "no reading, and nothing tracks it",
+    Fate.OUTSIDE: "outside its readings",
+    Fate.QUALITY_FLAG: "a quality flag",
 }
-_WHY_LEFT = {
+_WHY_NOT_FILLED = {
     Role.TEXT: "free text",
     Role.EMPTY: "no value at the fit",
     Role.SPARSE: "too few readings",
     Role.FLAG: "empty means no",
 }
+
+
+class ExpectedError(Struct):
+    """For this table's own gaps: RMSE in the column's units, or the share of wrong labels."""
+
+    error: float
+    line: float | None  # that of a straight line across each
+
+
+class Left(Struct):
+    """Holes that --strict counts, and that stay for one reason."""
+
+    why: str
+    holes: int = 0
+    columns: list[str] = []
+    subjects: list[str] = []
+    first: str | None = None
+    last: str | None = None
 
 
 class ColumnOutcome(Struct):
@@ -48,6 +70,7 @@ class ColumnOutcome(Struct):
     held_out: HeldOutError | None
     deduced: int  # of the filled
     kinds: list[str]
+    expected: ExpectedError | None = None
 
 
 class RuleOutcome(Struct):
@@ -76,10 +99,21 @@ class Outcome(Struct):
     long_form: dict[str, Any] | None = None
     longest_gaps: list[Gap] = []
     inserted_rows: int = 0
+    holes_left: list[Left] = []
+    faults: list[Fault] = []
+    rejected: dict[str, int] = {}  # by column, the readings that an option turned into holes
+    hurried: int = 0  # fills that --max-wait cut short
     predicted: str | None = None
     target_role: str | None = None
     held_out: HeldOutError | None = None  # of the predicted label
     seconds: float = 0.0
+
+    def count_as_left(self, why: str, column: str, n_holes: int) -> None:
+        if not any(own.why == why for own in self.holes_left):
+            self.holes_left.append(Left(why))
+        own = next(own for own in self.holes_left if own.why == why)
+        own.holes, self.left = own.holes + n_holes, self.left + n_holes
+        own.columns.append(column)
 
     def warn_of_holes_left_by_rules(self) -> None:
         """For a run that is to fail on any hole, when nobody has seen the rules that excuse some."""
@@ -92,19 +126,25 @@ class Outcome(Struct):
 
 
 def summarize(
-    manifest: Manifest, codec: Codec, tallies: Tallies, stated: Mapping[str, Stated]
+    manifest: Manifest,
+    codec: Codec,
+    tallies: Tallies,
+    stated: Mapping[str, Stated],
+    checked: Checked | None = None,
 ) -> Outcome:
-    warnings: list[str] = []
-    outcomes, n_left, n_rows = [], 0, tallies.n_rows
+    n_rows, n_filled = tallies.n_rows, sum(tally.n_filled for tally in tallies.columns)
+    outcome = Outcome(codec.table.name, manifest.model, n_rows, n_filled, 0, [], [], [])
+    meant = [WHY_LEFT[fate] for fate in MEANT_TO_STAY]
     for position, (column, tally) in enumerate(zip(codec.columns, tallies.columns, strict=True)):
-        left = {_FATES[fate]: n for fate, n in tally.left.items()}
+        left = {WHY_LEFT[fate]: n for fate, n in tally.left.items()}
         if not column.is_filled and tally.n_holes > tally.n_filled:
-            left = {_why_left(column, codec.uses[position]): tally.n_holes - tally.n_filled}
+            left = {why_not_filled(column, codec.uses[position]): tally.n_holes - tally.n_filled}
         is_padding = column.name == nameless(position) and tally.n_holes == n_rows
         if not (codec.uses[position] is Use.WAIVED or column.role == Role.FLAG or is_padding):
-            n_left += sum(left.values()) - sum(tally.left[fate] for fate in MEANT_TO_STAY)
+            for why in (why for why in left if why not in meant):
+                outcome.count_as_left(why, column.name, left[why])
         markers, error = dict(sorted(tally.markers.items())), manifest.errors.get(column.name)
-        outcomes.append(
+        outcome.columns.append(
             ColumnOutcome(
                 column.name,
                 column.role_name,
@@ -118,8 +158,8 @@ def summarize(
             )
         )
         if column.is_input or column.is_filled:
-            warnings += column_warnings(column, tally, n_rows)
-    notes = [
+            outcome.warnings += column_warnings(column, tally, n_rows, checked)
+    outcome.notes = [
         *marker_notes(codec.columns, tallies.columns),
         *kept_notes(codec.columns, tallies.columns),
         *unmatched_notes(
@@ -128,13 +168,9 @@ def summarize(
         *(note for column in codec.columns for note in doubts(column)),
     ]
     if manifest.n_rows_sampled < manifest.n_rows and manifest.errors:
-        notes.append(
+        outcome.notes.append(
             f"Fitted on a sample of {manifest.n_rows_sampled:,} of {manifest.n_rows:,} rows."
         )
-    n_filled = sum(tally.n_filled for tally in tallies.columns)
-    outcome = Outcome(
-        codec.table.name, manifest.model, n_rows, n_filled, n_left, outcomes, notes, warnings
-    )
     outcome.series, outcome.long_form = describe_series(manifest), describe_long_form(manifest)
     outcome.deduced = sum(tally.n_deduced for tally in tallies.columns)
     outcome.rules = [
@@ -173,9 +209,9 @@ def describe_long_form(manifest: Manifest) -> dict[str, Any] | None:
     return {"variable": form.variable, "value": form.value, "variables": len(form.variables)}
 
 
-def _why_left(column: Column, use: Use) -> str:
+def why_not_filled(column: Column, use: Use) -> str:
     if use is Use.NOT_FITTED:
         return "not in the bundle"
     if use is Use.WAIVED and column.role not in (Role.TARGET, Role.FLAG):
         return "not asked for"
-    return _WHY_LEFT.get(column.role, column.role.value)
+    return _WHY_NOT_FILLED.get(column.role, column.role.value)

@@ -4,7 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol, cast
 
@@ -13,7 +13,7 @@ from impute_cli.columns.codec import Codec
 from impute_cli.errors import ImputeError, UsageError, listing
 from impute_cli.tables.base import Writer
 from impute_cli.tables.folders import refuse_replacing_a_part
-from impute_cli.tables.formats import Format
+from impute_cli.tables.formats import Format, refuse_replacing_data
 from impute_cli.tables.stream import compressed
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_writer import TextWriter
@@ -62,7 +62,7 @@ class FileOutput:
     _stack: ExitStack
 
     def writer(self, codec: Codec, added_names: Sequence[str], adds_nulls: bool) -> Writer:
-        table = codec.table
+        table = codec.table.stored
         check_names_are_free(codec, added_names)
         kind = self._format.kind or ("csv" if isinstance(table, TextTable) else "parquet")
         if (kind == "parquet" or self._format.compression) and self._file.isatty():
@@ -101,6 +101,19 @@ def open_output(path: str, format_name: str | None, source_path: str) -> Iterato
     with write_whole(path, is_in_place) as file, ExitStack() as stack:
         name = "standard output" if path == "-" else path
         yield FileOutput(name, is_stream(path), is_in_place, file, chosen, stack)
+
+
+def open_beside(
+    option: str, path: str, precious: Sequence[str]
+) -> AbstractContextManager[BinaryIO]:
+    """A report or an audit, which must not take the place of anything else."""
+    if os.path.realpath(path) in map(os.path.realpath, precious) or (
+        "-" in precious and _is_same_file(path, 0)
+    ):
+        raise UsageError(f"{option} {path} is a file that this run also reads or writes.")
+    if option == "--report":
+        refuse_replacing_data(path, "a report", "html")
+    return write_whole(path)
 
 
 def refuse_overwriting(target: str, precious: Sequence[str], what: str) -> None:

@@ -86,11 +86,11 @@ def _with_its_layout(
     if isinstance(layout, str):
         table = _surveyed(sample, choices) if sample.stretches else first
         return replace(_understood(table, choices, options), notes=[layout] if layout else [])
-    sample = first.sample
+    sample, takes_all = first.sample, True
     if layout.by and len(sample.rows) < sample.n_rows:
-        chances, size = by_subjects(sample, layout, options.seed)
+        chances, size, takes_all = by_subjects(sample, layout, options.seed)
         sample = draw_sample(sources, options, progress=progress, chances=chances, n_wanted=size)
-    return _laid_out(sample, first.schema, layout, options)
+    return replace(_laid_out(sample, first.schema, layout, options), has_every_subject=takes_all)
 
 
 def _as_a_table(sample: Sample, options: Options) -> Prepared:
@@ -159,7 +159,7 @@ def sample_for(manifest: Manifest, source: Source, options: Options, progress: P
         sample = draw_sample([source], options, lambda _: bool(series), progress, schema)
         sample = sample.stretches or sample
         if series and series.by and len(sample.rows) < sample.n_rows:
-            chances, size = by_subjects(sample, _layout_in(sample, series), options.seed)
+            chances, size, _ = by_subjects(sample, _layout_in(sample, series), options.seed)
             return draw_sample(
                 [source], options, progress=progress, schema=schema, chances=chances, n_wanted=size
             )

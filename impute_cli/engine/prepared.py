@@ -22,6 +22,7 @@ from impute_cli.options import Options
 from impute_cli.rules.contract import Known, Rule
 from impute_cli.rules.events import Events
 from impute_cli.rules.not_applicable import NotApplicable
+from impute_cli.rules.quality_flag import QualityFlag
 from impute_cli.rules.rulebook import Rulebook, known_of
 
 
@@ -36,6 +37,14 @@ class Prepared:
     order: np.ndarray | None = None  # the sample's rows in the timeline's order
     rules: tuple[Rule, ...] = ()
     long_form: LongForm | None = None
+    has_every_subject: bool = True
+
+    @property
+    def is_roll_call(self) -> bool:
+        """Whether a later file should hold these stations and no others. Some come as a file each."""
+        by = self.series.by if self.series else ()
+        is_network = any(cells.n_unique() > 1 for name in by for cells in self.sample.cells(name))
+        return self.has_every_subject and is_network
 
     @property
     def schema(self) -> Schema:
@@ -92,7 +101,7 @@ class Prepared:
         rules = tuple(
             rule
             for rule in self.rules
-            if rule.is_stated or isinstance(rule, NotApplicable | Events)
+            if rule.is_stated or isinstance(rule, NotApplicable | Events | QualityFlag)
         )
         return replace(
             self.with_schema(msgspec.structs.replace(self.schema, columns=columns)), rules=rules

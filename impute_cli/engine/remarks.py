@@ -2,13 +2,23 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from impute_cli.columns.column import Column, Role
 from impute_cli.engine.tally import Tally
 from impute_cli.errors import LONGEST_QUOTED, count, listing, quote
+from impute_cli.health.faults import Sign
+from impute_cli.health.wording import Fault, where
 from impute_cli.tables.hole_words import USUAL_HOLES, is_conventional, is_run_of_nines
 
 _FEWEST_TO_JUDGE_DRIFT = 12
+
+
+class Checked(NamedTuple):
+    """What a series' own checks have found, station by station."""
+
+    faults: Sequence[Fault]
+    knows_the_seasons: bool
 
 
 def _na_option(column: Column, token: str) -> str:
@@ -52,21 +62,28 @@ def _suspect(column: Column, value: float) -> str:
     return f"{column.name!r}: {value:.10g} may mark a hole, but was kept; {option} fills it."
 
 
-def column_warnings(column: Column, tally: Tally, n_rows: int) -> Iterator[str]:
+def column_warnings(
+    column: Column, tally: Tally, n_rows: int, checked: Checked | None
+) -> Iterator[str]:
     name, numbers = repr(column.name), column.numbers
     if tally.n_odd:
         what = "not a finite number" if numbers else "a label that the fit never saw"
         can_be_typed = len(tally.odd[0]) <= LONGEST_QUOTED and "," not in tally.odd[0]
         hint = f" {_na_option(column, tally.odd[0])} fills it." if numbers and can_be_typed else ""
         yield f"{name}: kept {count(tally.n_odd, 'cell')} as unknown, {what}: {listing(tally.odd, 3)}.{hint}"
-    if n_rows >= 5 and tally.n_holes == n_rows and column.role != Role.FLAG:
+    if n_rows >= 5 and tally.n_holes == n_rows and column.role != Role.FLAG and not checked:
         yield f"{name} has no reading in this file; any fills rest on the other columns alone."
     if not numbers:
         return
     if tally.n_wild:
+        faults = checked.faults if checked else ()
+        first = next(
+            (own for own in faults if own.sign is Sign.WILD and own.column == column.name), None
+        )
+        place = f" One is that {where(first.subject, first.first, first.first)}." if first else ""
         yield (
             f"{name}: kept {count(tally.n_wild, 'wild reading')} as unknown, such as {tally.wildest:.10g};"
-            f" the others at the fit lay between {numbers.low:.6g} and {numbers.high:.6g}."
+            f" the others at the fit lay between {numbers.low:.6g} and {numbers.high:.6g}.{place}"
         )
     for value, n_times in (tally.lowest, tally.highest):
         is_new = (
@@ -79,11 +96,11 @@ def column_warnings(column: Column, tally: Tally, n_rows: int) -> Iterator[str]:
             or (value <= -99 and is_conventional(value))
         ):
             yield _suspect(column, value)
-    if drift := _drift(column, tally):
+    if drift := _drift(column, tally, bool(checked and checked.knows_the_seasons)):
         yield f"{name} has moved far from the fit: {drift}. Have its units changed?"
 
 
-def _drift(column: Column, tally: Tally) -> str | None:
+def _drift(column: Column, tally: Tally, has_its_level_checked: bool) -> str | None:
     numbers = column.numbers
     if not numbers or tally.n_values < _FEWEST_TO_JUDGE_DRIFT:
         return None
@@ -94,12 +111,15 @@ def _drift(column: Column, tally: Tally) -> str | None:
     spread = max(tally.squares / tally.n_values - mean**2, 0) ** 0.5
     has_shifted = outside > 0.5 and abs(mean) > 4
     has_stretched = outside > 0.25 and spread > 2.5
-    has_shrunk = 1e-6 < spread < 0.005 or (
+    has_shrunk = (
         outside > 0.9
         and spread < 0.15
         and abs(mean * numbers.scale + numbers.center) < 0.15 * abs(numbers.center)
     )
-    if not (has_shifted or has_stretched or has_shrunk):
+    has_vanished = 1e-6 < spread < 0.005
+    if not (
+        has_vanished or (not has_its_level_checked and (has_shifted or has_stretched or has_shrunk))
+    ):
         return None
     now = f"{numbers.center + mean * numbers.scale:.4g} ± {spread * numbers.scale:.3g}"
     return f"{now} now, {numbers.center:.4g} ± {numbers.scale:.3g} then"

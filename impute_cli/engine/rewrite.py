@@ -11,6 +11,7 @@ from impute_cli.engine.decode import Filled
 from impute_cli.engine.estimate import Request
 from impute_cli.engine.fill import Filler
 from impute_cli.engine.long_run import LongRun
+from impute_cli.engine.observers import NOBODY, Audience
 from impute_cli.engine.outcome import Outcome
 from impute_cli.engine.output import Output
 from impute_cli.engine.rules_in_force import needs_two_passes
@@ -44,6 +45,7 @@ def rewrite(
     context: Sequence[Source],
     progress: Progress,
     is_just_fitted: bool,
+    audience: Audience = NOBODY,
 ) -> Outcome:
     options = replace(
         options, batch_bytes=options.batch_bytes or _batch_bytes(bundle.manifest, options)
@@ -51,7 +53,8 @@ def rewrite(
     draws = range(not options.with_original, options.draws + 1) if options.draws else [None]
     manifest, writer = bundle.manifest, None
     names = manifest.long_form.long_names if manifest.long_form else manifest.schema.input_names
-    is_read_again = options.draws or needs_two_passes(manifest, options)
+    may_overlap = context and manifest.series and manifest.series.is_panel
+    is_read_again = options.draws or may_overlap or needs_two_passes(manifest, options)
     with ExitStack() as stack:
         source = stack.enter_context(source.replayable()) if is_read_again else source
         context = [stack.enter_context(own.replayable()) for own in context]
@@ -59,10 +62,12 @@ def rewrite(
         for number, draw in enumerate(draws):
             with source.open(options, names) as table:
                 long = manifest.long_form and LongRun(
-                    manifest, source, table, options, context, output.is_in_place
+                    bundle, source, table, options, context, output.is_in_place, not is_just_fitted
                 )
                 read = (long.wide, long.wide, long.options) if long else (source, table, options)
-                filler = Filler(bundle, *read, wide_context, output.is_in_place, is_just_fitted)
+                filler = Filler(
+                    bundle, *read, wide_context, output.is_in_place, is_just_fitted, audience
+                )
                 patcher, is_last = patcher_of(filler, draw), draw == draws[-1]
                 added = long.added_names(patcher) if long else patcher.added_names
                 writer = writer or output.writer(

@@ -30,12 +30,12 @@ def rules_in_force(
     options: Options,
     is_just_fitted: bool,
     context: Sequence[Source] = (),
-) -> tuple[Rulebook, list[str]]:
-    """And a warning for each rule that is set aside. A file is read through; a pipe is judged by its first rows."""
+) -> tuple[Rulebook, list[Rule], list[str]]:
+    """And those that are set aside, and warnings. A file is read through; a pipe is judged by its first rows."""
     table, stated = codec.table, []
     if options.derive or options.fill_where:
         stated = list(stated_rules(options, known_of(codec, codec.encode(table.head))))
-    rules, warnings = [], []
+    rules, broken, warnings = [], [], []
     columns = {column.name: column for column in manifest.schema.columns}
     for rule in overruled(manifest.rules, stated, options.no_rules):
         if not (absent := [name for name in rule.names if name not in codec.positions]):
@@ -60,11 +60,12 @@ def rules_in_force(
         holds = is_just_fitted or are_few(n_broken, n_rows)
         rules[rules.index(rule) : rules.index(rule) + 1] = [informed] * holds
         if not holds:
+            broken.append(informed)
             warnings.append(
                 f"At the fit, {rule.describe(columns)}. Here {n_broken:,} of {n_rows:,} rows break"
                 " that rule, so it was not applied."
             )
-    return Rulebook(rules, manifest.undeduced), warnings
+    return Rulebook(rules, manifest.undeduced), broken, warnings
 
 
 def _in_context(

@@ -1,6 +1,7 @@
 """A seeded sample of rows from the whole of one or more tables, in bounded memory."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -90,7 +91,7 @@ def draw_sample(
 ) -> Sample:
     """With the `schema` of a fit, the header is found by its names, and its labels stay whole."""
     reservoirs: list[_Reservoir] = []
-    tables, n_rows, notes, digests = [], 0, [], []
+    tables, n_rows, notes, digests, rejected = [], 0, [], [], Counter[str]()
     for index, source in enumerate(sources):
         progress("Reading", index / len(sources))
         with source.open(options, schema.input_names if schema else ()) as table:
@@ -108,6 +109,7 @@ def draw_sample(
             tables.append(CellTable(table, Cells([], np.zeros(0), np.zeros(0))))
             notes += table.notes() + table.warnings()
             digests += _digest(table)
+            rejected.update(table.rejected())
 
     def sample_of(reservoir: _Reservoir) -> Sample:
         chosen = reservoir.chosen()
@@ -115,7 +117,9 @@ def draw_sample(
             [CellTable(t, own.cells) for t, own in zip(tables, chosen, strict=True)], notes
         )
         rows = np.concatenate([own.rows for own in chosen])
-        return Sample(aligned, rows, n_rows, options.decimal, notes, tuple(digests))
+        return Sample(
+            aligned, rows, n_rows, options.decimal, notes, tuple(digests), rejected=rejected
+        )
 
     sample = sample_of(reservoirs[0])
     has_stretches = len(reservoirs) > 1 and len(sample.rows) < n_rows

@@ -1,22 +1,34 @@
 """Carry rows to where their fills are settled: as they come, or by way of a sort."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
+import polars as pl
 
-from impute_cli.bundle import Manifest
+from impute_cli.bundle import Bundle, Manifest
+from impute_cli.columns.clock import NO_TIME
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.rows import Rows
+from impute_cli.engine.checkup import named_faults, own_steps, with_tracked_holes
 from impute_cli.engine.constants import Constants
+from impute_cli.engine.context import Stamped, read_context
 from impute_cli.engine.estimate import Estimate
-from impute_cli.errors import ImputeError, UsageError, count, listing
-from impute_cli.layout.durations import read_max_gap
-from impute_cli.layout.gap_limit import Gap, GapLimit
+from impute_cli.engine.live import LivePipe
+from impute_cli.engine.observers import NOBODY
+from impute_cli.errors import ImputeError, count, listing
+from impute_cli.health.attendance import Roll
+from impute_cli.health.faults import NO_FAULTS
+from impute_cli.health.watch import Watch
+from impute_cli.health.wording import Fault
+from impute_cli.layout.gap_limit import Gap, GapLimit, Limits
 from impute_cli.layout.insertion import RowInserter
 from impute_cli.layout.on_change import Carrier
+from impute_cli.layout.places import Places
 from impute_cli.layout.reordering import by_subject, in_company
 from impute_cli.layout.segments import MOST_REPEATED, Segmenter, Stamps
 from impute_cli.layout.series import Neighbourhood, Placed
@@ -26,6 +38,7 @@ from impute_cli.layout.stamping import Stamper
 from impute_cli.layout.timeline import Timeline
 from impute_cli.layout.window import Window
 from impute_cli.options import Options
+from impute_cli.rules.quality_flag import quality_flags
 from impute_cli.scratch import Spool
 from impute_cli.tables.base import Batch, numbered
 from impute_cli.tables.source import Source
@@ -34,7 +47,7 @@ from impute_cli.threads import ordered_map
 Encode = Callable[[Batch, int], Rows]
 Estimator = Callable[[Rows, Neighbourhood], Estimate]
 Step = Callable[[], tuple[Rows, Estimate]]  # the rest of the work on some rows, for any thread
-Stamped = tuple[Rows, Stamps]
+Arrival = tuple[Rows, Stamps, int]  # with the last line that is overdue
 
 _N_LONGEST = 3
 _MOST_CELLS_IN_SIGHT = 400_000  # of all subjects within the look-ahead; more wait on disk
@@ -52,40 +65,75 @@ def fits_in_memory(manifest: Manifest, n_subjects: int) -> bool:
 class SeriesRun:
     def __init__(
         self,
-        manifest: Manifest,
-        company: Company,
+        bundle: Bundle,
         codec: Codec,
         source: Source,
         options: Options,
-        context: Sequence[Source],
+        context: Sequence[Source] = (),
+        is_new_data: bool = True,
+        warn: Callable[[str], None] = NOBODY.warn,
     ) -> None:
+        manifest, calibration, self._norms = bundle.manifest, bundle.calibration(), bundle.norms()
         assert manifest.series
-        self._manifest, self._spec, self._company = manifest, manifest.series, company
+        self._manifest, self._spec = manifest, (spec := manifest.series)
+        self._model = calibration.model if calibration else None
+        self._company = self._model.company if self._model else Company()
         self._codec, self._source, self._options, self._context = codec, source, options, context
-        self._stamps = Stamper(self._spec, codec, options.by)
-        max_gap = None if options.max_gap is None else read_max_gap(options.max_gap)
-        if max_gap and max_gap.is_duration and not self._spec.clock.is_calendar:
-            raise UsageError("This clock has no unit, so --max-gap takes a number of rows.")
-        self._gap_limit = GapLimit(codec, self._spec.frequency, max_gap, bool(manifest.long_form))
-        self._inserter = None
+        self._stamps = Stamper(spec, codec, options.by)
+        self._codes = {name: code for code, name in enumerate(self._stamps.stations)}
+        self.places, self._live = Places(spec, self._codes), LivePipe(spec, options, warn)
+        self._gap_limit = GapLimit(
+            codec, spec.frequency, Limits.of(options, codec, spec), bool(manifest.long_form)
+        )
+        roll = Roll(self._norms, spec, is_new_data and self._stamps.names_them_as_fitted)
+        self._inserter, self.watch = None, None
         if options.insert_rows:
-            self._inserter = RowInserter(codec, self._spec, options.by, manifest.n_rows_sampled)
+            stations = self._stamps.stations
+            expected = (
+                (lambda start: [stations[i] for i in roll.expected(start)])
+                if roll.go_together
+                else None
+            )
+            self._inserter = RowInserter(
+                codec,
+                spec,
+                options,
+                manifest.n_rows_sampled,
+                expected,
+                never_copied=quality_flags(manifest.rules),
+            )
+        if not spec.is_panel:
+            self.watch = Watch(self._norms, spec, codec.inputs, own_steps(manifest), roll)
         self._n_untimed = self._n_repeated = self._n_rows = self._n_backward = 0
 
     def steps(self, encode: Encode, estimate: Estimator, threads: int) -> Iterator[Step]:
         """One for each batch of the table, in its order."""
-        context = [pair for source in self._context for pair in self._read_context(source)]
-        batches: Iterable[Batch] = self._codec.table.batches()
-        can_stream = self._can_stream([stamps for _, stamps in context], threads)
-        if self._inserter:
-            self._inserter.recall(self._context, self._options)
-            batches = self._inserter.insert(batches)
-        own = ordered_map(
-            lambda item: (encode(*item), self._stamps(item[0])), numbered(batches), threads
-        )
+        stamped, can_stream = self._arrivals(encode, threads)
         if can_stream:
-            return self._as_they_come(chain(context, own), estimate)
-        return self._by_way_of_a_sort(chain(context, own), encode, estimate, threads)
+            return self._as_they_come(stamped, estimate)
+        return self._by_way_of_a_sort(stamped, encode, estimate, threads)
+
+    def check(self, threads: int) -> None:
+        """Only show the rows to the health checks."""
+        stamped, can_stream = self._arrivals(self._codec.encode, threads)
+        if can_stream:
+            placed = self._streamed(stamped)
+        else:
+            placed = self._with_company(
+                by_subject((own[:2] for own in stamped), self._spec, self._codes)
+            )
+        deque(self.watch.over(placed) if self.watch else (), maxlen=0)
+
+    def faults(
+        self, broken: pl.DataFrame = NO_FAULTS, rules: Sequence[str] = ()
+    ) -> tuple[list[Fault], list[str]]:
+        """And their warnings."""
+        found = pl.concat([self.watch.faults() if self.watch else NO_FAULTS, broken])
+        return named_faults(found, self.places, self._codec.inputs, rules)
+
+    @property
+    def n_hurried(self) -> int:
+        return self._live.n_hurried
 
     @property
     def n_inserted(self) -> int:
@@ -103,6 +151,7 @@ class SeriesRun:
                     f" but the error was measured on none over {scored:,}. --max-gap leaves such outages."
                 )
         yield from self._inserter.warnings() if self._inserter else ()
+        yield from self._live.warnings()
         if self._n_untimed and spec.has_clock:
             what = "subject or time" if spec.is_panel else "time"
             yield (
@@ -124,47 +173,85 @@ class SeriesRun:
     def _share_repeated(self) -> float:
         return self._n_repeated / max(self._n_rows, 50)
 
-    def _as_they_come(self, stamped: Iterable[Stamped], estimate: Estimator) -> Iterator[Step]:
+    def _arrivals(self, encode: Encode, threads: int) -> tuple[Iterator[Arrival], bool]:
+        """The context and then the table, and whether they can be filled in that order."""
+        table = self._codec.table
+        context = read_context(
+            self._context, self._spec, self._codec, self._options, self._own_stamps(threads)
+        )
+        batches: Iterable[Batch] = table.batches()
+        can_stream = self._can_stream([stamps for _, stamps in context], threads)
+        if can_stream:
+            table.limit_waiting(self._live.waiting())
+        if self._inserter:
+            self._inserter.recall(stamps for _, stamps in context)
+            batches = self._inserter.insert(batches)
+        drawn = ((*item, table.overdue_line()) for item in numbered(batches))
+        own = ordered_map(
+            lambda item: (encode(*item[:2]), self._stamps(item[0]), item[2]), drawn, threads
+        )
+        return chain(((*pair, -1) for pair in context), own), can_stream
+
+    def _streamed(self, stamped: Iterable[Arrival]) -> Iterator[Placed]:
         spec, frequency = self._spec, self._spec.frequency
         patience = frequency.lookahead // frequency.step
         segmenter = Segmenter(
-            spec.clock, frequency.step, patience, spec.n_groups, stations=self._stamps.stations
+            spec.clock, frequency.step, patience, spec.n_groups, codes=self._codes
         )
-        placed = (
-            Placed(rows, segmenter.place(stamps), segmenter.open_segments())
-            for rows, stamps in stamped
-        )
+        for rows, stamps, overdue_line in stamped:
+            yield self._live.timed(
+                Placed(rows, segmenter.place(stamps), segmenter.open_segments(), overdue_line)
+            )
+        self._n_backward = segmenter.n_backward
 
+    def _as_they_come(self, stamped: Iterable[Arrival], estimate: Estimator) -> Iterator[Step]:
         def circles(timeline: Timeline) -> np.ndarray:
             return timeline.segments.clip(None, 0) if self._company else timeline.segments
 
-        settled = Window(frequency, circles).apply(
+        placed = self._streamed(stamped)
+        if self.watch:
+            name = partial(named_faults, places=self.places, inputs=self._codec.inputs)
+            placed = self._live.watched(placed, self.watch, lambda found: name(found)[1])
+        settled = Window(self._spec.frequency, circles).apply(
             self._measured(placed), self._codec.table.is_slow
         )
         for rows, around in settled:
             if not (rows.numbers < 0).any():
-                yield partial(_estimated, estimate, rows, around)
-        self._n_backward = segmenter.n_backward
+                self._live.count_hurried(rows)
+                yield partial(self._estimated, estimate, rows, around)
+
+    def _estimated(
+        self, estimate: Estimator, rows: Rows, around: Neighbourhood
+    ) -> tuple[Rows, Estimate]:
+        own = around.timeline.take(around.places)
+        assert own.ordinals is not None
+        spots = np.column_stack(
+            [own.subjects, np.where(own.segments < 0, NO_TIME, own.wall), own.ordinals]
+        )
+        if self._model and self._model.reads_other_channels:
+            rows = with_tracked_holes(rows, around, self._codec, self._spec.frequency, self._norms)
+        return replace(rows, spots=spots), estimate(rows, around)
 
     def _by_way_of_a_sort(
-        self, stamped: Iterable[Stamped], encode: Encode, estimate: Estimator, threads: int
+        self, stamped: Iterable[Arrival], encode: Encode, estimate: Estimator, threads: int
     ) -> Iterator[Step]:
         """The batches wait on disk while their numbers are sorted, filled, and sorted back."""
         batches: Spool[Batch] = Spool()
         tickets, constants = [], Constants(self._manifest, self._codec)
 
-        def put_aside(rows: Rows, stamps: Stamps) -> Stamped:
+        def put_aside(rows: Rows, stamps: Stamps, _: int) -> Stamped:
             if rows.batch and not (rows.numbers < 0).any():
                 tickets.append(batches.put(rows.batch, rows.fates.size))
             return rows, stamps
 
         def estimated(pair: tuple[Rows, Neighbourhood]) -> tuple[Rows, Estimate, Timeline]:
-            return pair[0], estimate(*pair), pair[1].timeline.take(pair[1].places)
+            return *self._estimated(estimate, *pair), pair[1].timeline.take(pair[1].places)
 
         def as_records(rows: Rows, found: Estimate, timeline: Timeline) -> np.ndarray:
             arrays = {
                 "number": rows.numbers,
                 "fates": rows.fates,
+                "spots": rows.spots,
                 **vars(constants.agreed(rows, found, timeline)),
             }
             return to_records({k: v for k, v in arrays.items() if v is not None})[rows.numbers >= 0]
@@ -172,17 +259,21 @@ class SeriesRun:
         def rejoined(batch: Batch, first_row: int, records: np.ndarray) -> tuple[Rows, Estimate]:
             if not batch.n_rows:
                 return (rows := encode(batch, 0)), Estimate(rows.matrix.values)
-            parts = {name: records[name] for name in (records.dtype.names or ())[2:]}
-            return replace(encode(batch, first_row), fates=records["fates"]), Estimate(**parts)
+            parts = {name: records[name] for name in (records.dtype.names or ())[3:]}
+            rows = replace(encode(batch, first_row), fates=records["fates"], spots=records["spots"])
+            return rows, Estimate(**parts)
 
         aside = (put_aside(*pair) for pair in stamped)
-        placed = self._measured(by_subject(aside, self._spec, self._stamps.stations))
-        placed = in_company(placed, self._spec, self._company) if self._company else placed
+        placed = self._with_company(self._measured(by_subject(aside, self._spec, self._codes)))
+        placed = self.watch.over(placed) if self.watch else placed
         settled = Window(self._spec.frequency, self._company.circles).apply(placed, lambda: True)
         records = (as_records(*found) for found in ordered_map(estimated, settled, threads))
         estimates = sort_records(records, ["number"])
         for batch, first_row in numbered(map(batches.take, tickets)):
             yield partial(rejoined, batch, first_row, estimates.take(batch.n_rows))
+
+    def _with_company(self, placed: Iterator[Placed]) -> Iterator[Placed]:
+        return in_company(placed, self._spec, self._company) if self._company else placed
 
     def _measured(self, placed: Iterable[Placed]) -> Iterator[Placed]:
         carried = map(Carrier(self._codec.inputs).apply, map(self._checked, placed))
@@ -207,18 +298,25 @@ class SeriesRun:
         spec, table = self._spec, self._codec.table
         if spec.is_panel or not (spec.clock.columns or self._stamps.key_positions):
             return not spec.is_panel
+        if self._inserter and self._company and not table.is_slow():
+            return False  # a new row may come long after its neighbours'
+        with closing(self._own_stamps(threads)) as own:
+            n_subjects = self._n_subjects_in_order(chain(context, own))
         if self._source.is_replayable:
-            with self._source.open(self._options, self._codec.schema.input_names) as again:
-                own = ordered_map(self._stamps, again.batches(), threads)
-                n_subjects = self._n_subjects_in_order(chain(context, own))
             return n_subjects is not None and fits_in_memory(self._manifest, n_subjects)
-        n_subjects = self._n_subjects_in_order([*context, self._stamps(table.head)])
         if n_subjects is None or table.is_slow():
             return n_subjects is not None
         may_come_in_turn = self._company and n_subjects < 2 <= spec.n_groups
         return not may_come_in_turn and fits_in_memory(
             self._manifest, max(n_subjects, spec.n_groups)
         )
+
+    def _own_stamps(self, threads: int) -> Generator[Stamps, None, None]:
+        if not self._source.is_replayable:
+            yield self._stamps(self._codec.table.head)
+            return
+        with self._source.open(self._options, self._codec.schema.input_names) as again:
+            yield from ordered_map(self._stamps, again.batches(), threads)
 
     def _n_subjects_in_order(self, parts: Iterable[Stamps]) -> int | None:
         """None if a clock steps back, or if subjects that inform each other lag far behind."""
@@ -233,19 +331,3 @@ class SeriesRun:
             if not fits_in_memory(self._manifest, segmenter.n_subjects):
                 break
         return segmenter.n_subjects
-
-    def _read_context(self, source: Source) -> Iterator[Stamped]:
-        options, schema = replace(self._options, columns=(), exclude=()), self._codec.schema
-        with source.open(options, schema.input_names) as table:
-            codec = Codec(schema, table, options, self._codec.wild)
-            stamps_of = Stamper(self._spec, codec, options.by)
-            for batch in (batch for batch in table.batches() if batch.n_rows):
-                fates = np.zeros((batch.n_rows, len(self._codec.columns)), np.uint8)
-                rows = Rows(
-                    codec.encode(batch).matrix, fates, np.full(batch.n_rows, -1), batch.places()
-                )
-                yield rows, stamps_of(batch)
-
-
-def _estimated(estimate: Estimator, rows: Rows, around: Neighbourhood) -> tuple[Rows, Estimate]:
-    return rows, estimate(rows, around)

@@ -25,8 +25,11 @@ _FEWEST_STEPS, _USUAL_STEPS, _AMPLE_STEPS = 100, 300, 600  # in a run
 _MOST_RUNS = 24
 
 
-def by_subjects(first: Sample, layout: Layout, seed: int) -> tuple[Chances, int]:
-    """With the number of rows to take. `first` is a sample of the usual size."""
+def by_subjects(first: Sample, layout: Layout, seed: int) -> tuple[Chances, int, bool]:
+    """With the number of rows to take, and whether that meets every subject.
+
+    `first` is a sample of the usual size.
+    """
     placer, (clock, by, has_clock) = Placer(first, layout.clock), layout
     timeline, size = placer.place(by), len(first.rows)
     counts = np.bincount(timeline.subjects)
@@ -71,7 +74,7 @@ def by_subjects(first: Sample, layout: Layout, seed: int) -> tuple[Chances, int]
 
         return chances
 
-    return of_table, size
+    return of_table, size, takes_all
 
 
 def variables_in(sources: Sequence[Source], options: Options, long_form: LongForm) -> LongForm:

@@ -16,8 +16,10 @@ from impute_cli.engine.prepare import prepare
 from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.scoring import Scores, held_out_error, score_held_out
 from impute_cli.errors import ImputeError, UsageError, listing
+from impute_cli.health.norms import fit_norms
+from impute_cli.health.stretch import Stretch
 from impute_cli.layout.timeline import longest_run
-from impute_cli.models.contract import Model, Progress, Run, Weights
+from impute_cli.models.contract import Model, Progress, Run, Weights, with_prefix
 from impute_cli.models.nn.devices import require_cuda
 from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
@@ -69,7 +71,7 @@ def train(
                 f"-m {name} needs a series, and no usable clock was found. Name one with --time."
             )
     weights: Weights = {}
-    scores, longest, has_neighbours = Scores(schema, {}, ()), 0, False
+    scores, longest, neighbours = Scores(schema, {}, ()), 0, {}
     if is_needed and schema.inputs:
         run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
         model = model_class(name, bool(series))(
@@ -78,14 +80,16 @@ def train(
         with one_blas_thread():
             split = hold_out(prepared, run, bool(options.target))
             weights, scores = _fit_and_score(model, split, prepared, predictor_settings)
-        longest, has_neighbours = (
-            longest_run(~np.isnan(split.task.held_out)),
-            len(model.company.blocks) > 0,
+        longest, neighbours = longest_run(~np.isnan(split.task.held_out)), model.neighbours
+    if series and prepared.timeline and not series.is_panel:
+        stretch = Stretch(
+            schema.inputs, prepared.in_order(prepared.matrix.values), prepared.timeline
         )
+        with one_blas_thread():
+            norms = fit_norms(stretch, series, prepared.shape, neighbours, prepared.is_roll_call)
+        weights |= with_prefix("health", norms)
     if series:
-        series = msgspec.structs.replace(
-            series, longest_scored=longest, stations=series.stations * has_neighbours
-        )
+        series = msgspec.structs.replace(series, longest_scored=longest)
     manifest = Manifest(
         VERSION,
         name,
@@ -107,6 +111,16 @@ def train(
         scores.undeduced,
     )
     return Bundle(manifest, weights)
+
+
+def understood(prepared: Prepared, options: Options, progress: Progress) -> Bundle:
+    """All that a fit finds out before it trains a model."""
+    return train(
+        prepared,
+        replace(options, model="mean", settings={}, target=None),
+        progress,
+        is_needed=False,
+    )
 
 
 def _settings(options: Options, is_series: bool) -> tuple[Any, PredictorSettings | None]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from impute_cli.bundle import Bundle
+from impute_cli.columns.na_where import with_na_where
 from impute_cli.columns.sample import Sample
 from impute_cli.engine.prepare import prepare, prepare_for, sample_for
 from impute_cli.engine.prepared import Prepared
@@ -51,7 +52,7 @@ def evaluate(
     plan: Plan,
     progress: Progress = no_progress,
 ) -> Evaluation:
-    base = _prepare(source, bundle, options, progress)
+    base = _prepare(with_na_where(source, options), bundle, options, progress)
     is_series, target = bool(base.series), base.schema.target
     target = target if target and target.name in base.codec.positions else None
     options = replace(options, target=None) if bundle else options

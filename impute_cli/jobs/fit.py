@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from impute_cli.bundle import Bundle
+from impute_cli.engine.bad_readings import without_bad_readings
 from impute_cli.engine.outcome import AS_IF_WIDE, Outcome, summarize
 from impute_cli.engine.prepare import stated_markers
 from impute_cli.engine.tally import Tallies
@@ -15,7 +16,8 @@ from impute_cli.tables.source import Source
 def fit(
     sources: Sequence[Source], options: Options, progress: Progress = no_progress
 ) -> tuple[Outcome, Bundle]:
-    prepared = read_for_training(sources, options, progress)
+    with without_bad_readings(sources, (), None, options, progress) as (sources, _):
+        prepared = read_for_training(sources, options, progress)
     bundle, sample = train(prepared, options, progress), prepared.sample
     tallies = Tallies(
         prepared.codec, prepared.rulebook().rules, prepared.rows.unfilled(), prepared.known()
@@ -25,4 +27,5 @@ def fit(
         len(sample.tables) > 3
     )
     outcome.notes += sample.notes + prepared.notes + [AS_IF_WIDE] * bool(prepared.long_form)
+    outcome.rejected = dict(sample.rejected)
     return outcome, bundle

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from impute_cli.bundle import Bundle
+from impute_cli.engine.bad_readings import without_bad_readings
+from impute_cli.engine.observers import NOBODY, Audience
 from impute_cli.engine.outcome import Outcome
 from impute_cli.engine.output import Output
 from impute_cli.engine.patch import FillPatcher
@@ -21,13 +23,27 @@ def impute(
     options: Options,
     context: Sequence[Source] = (),
     progress: Progress = no_progress,
+    audience: Audience = NOBODY,
 ) -> tuple[Outcome, Bundle]:
     is_just_fitted = not bundle
-    with with_bundle(source, bundle, options, progress) as (source, bundle, notes):
+    with (
+        without_bad_readings([source], context, bundle, options, progress) as ([source], context),
+        with_bundle(source, bundle, options, progress) as (source, bundle, notes),
+    ):
         outcome = rewrite(
-            source, output, bundle, options, FillPatcher, context, progress, is_just_fitted
+            source,
+            output,
+            bundle,
+            options,
+            FillPatcher,
+            context,
+            progress,
+            is_just_fitted,
+            audience,
         )
     outcome.notes += notes
+    if not outcome.rows and bundle.manifest.series:
+        outcome.warnings.append(f"{outcome.input} has no rows: no station sent anything.")
     if not bundle.manifest.schema.inputs and outcome.rows and not outcome.filled:
         outcome.warnings.append(
             "No column holds numbers or labels to learn from, so nothing was filled."

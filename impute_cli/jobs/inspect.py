@@ -1,6 +1,5 @@
 """Describe a data file and its holes, or a bundle, without fitting anything."""
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -8,6 +7,8 @@ import numpy as np
 
 from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
+from impute_cli.columns.kinds.registry import kind_names
+from impute_cli.columns.na_where import with_na_where
 from impute_cli.columns.rows import Rows
 from impute_cli.engine.gap_lengths import GapLengths
 from impute_cli.engine.hole_map import HoleMap
@@ -19,9 +20,11 @@ from impute_cli.engine.outcome import (
     summarize,
 )
 from impute_cli.engine.prepare import prepare
+from impute_cli.engine.remarks import Checked
 from impute_cli.engine.rules_in_force import rules_in_force
+from impute_cli.engine.screening import checked
 from impute_cli.engine.tally import RuleTally
-from impute_cli.engine.train import train
+from impute_cli.engine.train import understood
 from impute_cli.layout.pivot import as_wide
 from impute_cli.layout.segments import Stamps
 from impute_cli.layout.stamping import Stamper
@@ -43,6 +46,7 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
             "reason": column.reason,
             "filled": column.is_filled,
             "kinds": [kind.describe() for kind in column.kinds],
+            "kind_names": kind_names(column.kinds),
             "markers": [
                 *column.holes.spellings,
                 *column.holes.bare_spellings,
@@ -74,12 +78,14 @@ def inspect_bundle(bundle: Bundle) -> dict[str, Any]:
 def inspect_table(
     source: Source, options: Options, progress: Progress = no_progress
 ) -> dict[str, Any]:
-    with source.replayable() as source:
+    with with_na_where(source, options).replayable() as source:
         prepared = prepare([source], options, progress)
-        manifest = train(
-            prepared, replace(options, model="mean"), progress, is_needed=False
-        ).manifest
-        n_rows = prepared.sample.n_rows
+        bundle = understood(prepared, options, progress)
+        manifest, n_rows, health = bundle.manifest, prepared.sample.n_rows, None
+        if manifest.series and not manifest.series.is_panel:
+            with checked(source, bundle, options, (), is_new_data=False) as (run, _):
+                faults, warnings = run.faults()
+            health = Checked(faults, knows_the_seasons=True)
         n_bins = min(_N_BINS, max(n_rows, 1))
         if manifest.long_form:
             options = manifest.long_form.for_the_wide_table(
@@ -88,7 +94,7 @@ def inspect_table(
         source, series = as_wide(source, manifest.long_form), manifest.series
         with source.open(options) as table:
             codec = Codec(manifest.schema, table, options, manifest.wild)
-            rulebook, _ = rules_in_force(manifest, codec, source, options, is_just_fitted=True)
+            rulebook, *_ = rules_in_force(manifest, codec, source, options, is_just_fitted=True)
             stamps_of, gaps = (
                 series and Stamper(series, codec),
                 GapLengths(len(codec.columns), series),
@@ -115,7 +121,7 @@ def inspect_table(
                 gaps.count_sorted(
                     (codec.encode(batch), stamps_of(batch)) for batch in again.batches()
                 )
-    outcome = summarize(manifest, codec, holes.tallies, codec.stated)
+    outcome = summarize(manifest, codec, holes.tallies, codec.stated, health)
     rows_in_bin = np.diff(-(-np.arange(n_bins + 1) * n_rows // n_bins)).clip(1)
     columns = [
         {
@@ -124,6 +130,7 @@ def inspect_table(
             "reason": column.reason,
             "filled": column.is_filled,
             "kinds": outcome.columns[position].kinds,
+            "kind_names": kind_names(column.kinds),
             "holes": outcome.columns[position].holes,
             "markers": outcome.columns[position].markers,
             "longest_gap": int(gaps.longest[position]),
@@ -149,5 +156,7 @@ def inspect_table(
         + outcome.notes
         + prepared.notes
         + [AS_IF_WIDE] * bool(manifest.long_form),
-        "warnings": outcome.warnings,
+        "warnings": (warnings if health else []) + outcome.warnings,
+        "faults": msgspec.to_builtins(health.faults if health else []),
+        "rejected": dict(prepared.sample.rejected),
     }

@@ -4,12 +4,11 @@ import numpy as np
 
 from impute_cli.columns.clock import Clock
 from impute_cli.layout.timeline import Frequency, Timeline, longest_run, origin_of
-from impute_cli.tables.date_words import DAY, SECOND
+from impute_cli.tables.date_words import DAY, SECOND, YEAR
 
 _MOST_STEPS_IN_A_CYCLE = 2_100  # a week of five-minute readings
 _HORIZON_STEPS = (200, 2_000)
 _PANEL_STEPS = (6, 120)
-_YEAR = 365 * DAY + DAY // 4
 
 
 def usual_step(timeline: Timeline) -> int:
@@ -20,13 +19,13 @@ def usual_step(timeline: Timeline) -> int:
 
 def months_in(steps: np.ndarray) -> np.ndarray:
     """0 where a step is no whole number of them."""
-    n_months = np.rint(12 * (steps / _YEAR)).astype(np.int64)
-    return n_months * ((np.abs(steps - n_months * (_YEAR / 12)) < 3 * DAY) & (steps != 28 * DAY))
+    n_months = np.rint(12 * (steps / YEAR)).astype(np.int64)
+    return n_months * ((np.abs(steps - n_months * (YEAR / 12)) < 3 * DAY) & (steps != 28 * DAY))
 
 
 def even_step(step: int, clock: Clock) -> int:
     """Months differ in length, and steps of one of them would drift off the calendar."""
-    return int(months_in(np.array(step))) * clock.is_calendar * _YEAR // 12 or step
+    return int(months_in(np.array(step))) * clock.is_calendar * YEAR // 12 or step
 
 
 def find_frequency(
@@ -34,7 +33,7 @@ def find_frequency(
 ) -> Frequency:
     """`timeline` and `channels` are in order."""
     step = even_step(usual_step(timeline), clock)
-    periods = (DAY, 7 * DAY, 28 * DAY, _YEAR) if step < 5 * DAY else (_YEAR,)
+    periods = (DAY, 7 * DAY, 28 * DAY, YEAR) if step < 5 * DAY else (YEAR,)
     cycles = [
         p for p in periods if clock.is_calendar and 2 * step <= p <= _MOST_STEPS_IN_A_CYCLE * step
     ]

@@ -57,11 +57,11 @@ class LongForm(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         }
         if options.columns and not lists["columns"]:
             lists["exclude"] = variables
-        for option in ("na", "keep", "kind", "bounds"):
+        for option in ("na", "keep", "kind", "bounds", "max_gap"):
             parts = (statement.partition("=") for statement in getattr(options, option))
             lists[option] = [
                 own + mark + rest
                 for name, mark, rest in parts
                 for own in (meant(name.strip()) if mark and name.strip() in names else [name])
             ]
-        return replace(options, **lists, variable=None, insert_rows=False)  # type: ignore[arg-type]
+        return replace(options, **lists, variable=None, insert_rows=False, step=None)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """A long table read as the wide one that it stands for. Each cell remembers its row in the file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -20,6 +20,7 @@ from impute_cli.scratch import Spool
 from impute_cli.tables.base import Batch, Table, numbered
 from impute_cli.tables.cells import Cells
 from impute_cli.tables.source import Source
+from impute_cli.tables.waiting import Waiting
 
 _CELLS_AT_ONCE, _ROWS_IN_A_SHELF = 200_000, 300_000
 _LATENESS = 2  # steps by which a row may trail the ones before it in a stream
@@ -78,14 +79,19 @@ class Pivot(Table):
             yield from map(self._spool.look, self._tickets)
             return
         held: list[pl.DataFrame] = []
+        hurried: list[pl.DataFrame] = []  # readings that went on before the rest of their wide row
         for part in self._parts:
             rows = pl.concat([*held, part])
             steps = (pl.col("time") - rows["time"].tail(1).sum()).abs() // min(self._form.own_steps)
             is_recent = (steps <= _LATENESS).any().over("tick")
-            held = [rows.filter(is_recent)]
-            yield from self._widened(rows.filter(~is_recent))
+            may_wait = is_recent & (pl.col("line") > self.overdue_line()).all().over("tick")
+            held, going = [rows.filter(may_wait)], rows.filter(~may_wait)
+            yield from self._widened(_with_their_row(going, hurried))
+            if len(going):
+                gone = pl.concat([*hurried, going.with_columns(row=pl.lit(-1, pl.Int64))])
+                hurried = [gone.filter(is_recent)]
         for rows in held:
-            yield from self._widened(rows)
+            yield from self._widened(_with_their_row(rows, hurried))
 
     def describe(self) -> dict[str, Any]:
         return self._table.describe()
@@ -98,6 +104,15 @@ class Pivot(Table):
 
     def is_slow(self) -> bool:
         return not self.is_replayable and self._table.is_slow()
+
+    def limit_waiting(self, waiting: Waiting) -> None:
+        self._table.limit_waiting(waiting)
+
+    def overdue_line(self) -> int:
+        return -1 if self.is_replayable else self._table.overdue_line()
+
+    def rejected(self) -> Mapping[str, int]:
+        return self._table.rejected()
 
     def _is_in_order(self, head: pl.DataFrame) -> bool:
         """Variables that come one after another look like a stream at first."""
@@ -174,7 +189,15 @@ class Pivot(Table):
                 part["is_quoted"].to_numpy()[places] & (places >= 0),
                 part["line"].to_numpy()[firsts],
                 np.where(places >= 0, part["row"].to_numpy()[places], -1),
+                part["line"].to_numpy()[places],
             )
+
+
+def _with_their_row(readings: pl.DataFrame, earlier: list[pl.DataFrame]) -> pl.DataFrame:
+    keys = ["tick", "subject"]
+    return pl.concat(
+        [*(own.join(readings, keys, "semi", maintain_order="left") for own in earlier), readings]
+    )
 
 
 def _shelved(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

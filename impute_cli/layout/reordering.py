@@ -1,6 +1,6 @@
 """Bring rows of any order together on disk: subject by subject, and then neighbours time by time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,22 +16,20 @@ from impute_cli.layout.timeline import Timeline
 from impute_cli.scratch import Spool
 
 _CELLS_AT_ONCE = 150_000
-_TIMES = ("segments", "elapsed", "wall", "stamped", "subjects")
+_TIMES = ("segments", "elapsed", "wall", "stamped", "subjects", "ordinals")
 
 
 def by_subject(
-    stamped: Iterable[tuple[Rows, Stamps]], spec: SeriesSpec, stations: Sequence[str] = ()
+    stamped: Iterable[tuple[Rows, Stamps]], spec: SeriesSpec, codes: dict[str, int]
 ) -> Iterator[Placed]:
-    """Without their cells."""
+    """Without their cells. New subjects are added to `codes`."""
     spool: Spool[np.ndarray] = Spool()
-    codes = {name: code for code, name in enumerate(stations)}
     tickets, n_rows, step = [], 0, spec.frequency.step
     for rows, stamps in stamped:
         arrivals, n_rows = n_rows + np.arange(len(rows)), n_rows + len(rows)
         times = {"subjects": stamps.codes(codes), "wall": stamps.wall, "elapsed": stamps.elapsed}
         records = _records(rows, times | {"key": arrivals, "arrival": arrivals})
         tickets.append(spool.put(records, rows.fates.size))
-    codes.clear()
 
     def keyed(records: np.ndarray) -> np.ndarray:
         records["key"] = order.keys(records["elapsed"], records["arrival"])
@@ -77,7 +75,7 @@ def in_company(items: Iterable[Placed], spec: SeriesSpec, company: Company) -> I
         stream = sort_records(map(spool.take, tickets), ["circle", "stamped", "arrival"])
     course, recent = changes[0].course() if changes and n else None, np.zeros((3, 0), np.int64)
     for records in _in_chunks(stream):
-        timeline = Timeline(*(records[name].copy() for name in _TIMES))
+        timeline = Timeline(**{name: records[name].copy() for name in _TIMES})
         timeline = replace(timeline, shared=course.at(timeline, spec.frequency) if course else None)
         recent = np.hstack([recent, [records["circle"], timeline.stamped, timeline.segments]])
         if len(timed := np.flatnonzero(recent[2] >= 0)):

@@ -100,10 +100,10 @@ class TimeOrder(Enum):
 
 # Of each subject. `patience` is in rows of the file, after which its segment is over.
 _STATE = np.dtype(
-    [(name, np.int64) for name in ("segment", "time", "row", "offset", "turns")]
+    [(name, np.int64) for name in ("segment", "time", "row", "offset", "turns", "ordinal")]
     + [("patience", float)]
 )
-_UNMET = np.array((-1, 0, -1, 0, 0, -1), _STATE)
+_UNMET = np.array((-1, 0, -1, 0, 0, 0, -1), _STATE)
 
 
 class Segmenter:
@@ -120,12 +120,12 @@ class Segmenter:
         patience: float = np.inf,
         n_groups: int = 1,
         order: TimeOrder = TimeOrder.OLDEST_FIRST,
-        stations: Sequence[str] = (),
+        codes: dict[str, int] | None = None,
     ) -> None:
         """`order` is the one that the rows had in their file. They come here oldest first."""
         self._clock, self._step, self._was_shuffled = clock, step, order is TimeOrder.SHUFFLED
         self._patience, self._n_groups = patience, max(n_groups, 2)
-        self.codes = {name: code for code, name in enumerate(stations)}
+        self.codes = {} if codes is None else codes  # of the subjects, by name
         self._states = np.zeros(0, _STATE)
         self.n_rows = self.n_backward = 0
 
@@ -136,14 +136,15 @@ class Segmenter:
         if (n_new := codes.max(initial=-1) + 1 - len(self._states)) > 0:
             self._states = np.append(self._states, np.full(n_new, _UNMET))
         segments, (elapsed, stamped) = -1 - rows, np.zeros((2, len(rows)), np.int64)
+        ordinals = 2 * segments
         timed = np.flatnonzero(stamps.elapsed != NO_TIME)
         if len(own := timed[np.argsort(codes[timed], kind="stable")]):
-            segments[own], elapsed[own], stamped[own] = self._place_by_subject(
+            segments[own], elapsed[own], stamped[own], ordinals[own] = self._place_by_subject(
                 codes[own], rows[own], stamps.elapsed[own], stamps.wall[own], n_seen[own]
             )
         self.n_rows += len(rows)
         wall = elapsed if self._clock.kind == "rows" else np.where(segments < 0, 0, stamps.wall)
-        return Timeline(segments, elapsed, wall, stamped, codes)
+        return Timeline(segments, elapsed, wall, stamped, codes, ordinals=ordinals)
 
     @property
     def n_subjects(self) -> int:
@@ -161,7 +162,7 @@ class Segmenter:
         times: np.ndarray,
         wall: np.ndarray,
         n_seen: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
         is_first, places = np.diff(codes, prepend=-1) != 0, np.arange(len(codes))
         firsts, state = np.maximum.accumulate(places * is_first), self._states[codes]
         state["time"] = np.where(state["row"] < 0, times[firsts] - self._step, state["time"])
@@ -191,12 +192,14 @@ class Segmenter:
         starts = np.maximum.accumulate(places * (is_new | is_first))
         segments = np.where(is_new, rows, state["segment"])[starts]
         self.n_backward += int(is_backward.sum())
-        is_last = np.roll(is_first, -1)
+        is_last, ordinals = np.roll(is_first, -1), state["ordinal"] + 1 + places - firsts
         for name, values in zip(
-            _STATE.names or (), (segments, times, rows, offsets, turns, patience), strict=True
+            _STATE.names or (),
+            (segments, times, rows, offsets, turns, ordinals, patience),
+            strict=True,
         ):
             self._states[name][codes[is_last]] = values[is_last]
-        return segments, times + turns + offsets, times + turns
+        return segments, times + turns + offsets, times + turns, ordinals
 
 
 def steps_back(clock: Clock, step: int, parts: Iterable[Stamps]) -> bool:

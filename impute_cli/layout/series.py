@@ -1,6 +1,6 @@
 """What a fit finds out about a series, and its rows once they are placed in time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -21,7 +21,7 @@ class SeriesSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     spare_values: tuple[str, ...] = ()  # at the fit
     has_clock: bool = True
     is_panel: bool = False  # many short stories, or rows with subjects and no clock
-    stations: tuple[str, ...] = ()  # the subjects that the model knows by name
+    stations: tuple[str, ...] = ()  # the subjects that the fit knows by name
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,16 @@ class Placed:
     rows: Rows
     timeline: Timeline
     open_segments: np.ndarray  # those that may yet get rows
+    overdue_line: int = -1  # on a live pipe, the rows up to this one can wait no longer
 
     def split(self, n_rows: int) -> "tuple[Placed, Placed]":
         first, rest = self.rows.split(n_rows)
         later = self.timeline.take(slice(n_rows, None))
         still_open = np.union1d(self.open_segments, later.segments)
-        return Placed(first, self.timeline.take(slice(n_rows)), still_open), Placed(
-            rest, later, self.open_segments
+        earlier = self.timeline.take(slice(n_rows))
+        return (
+            replace(self, rows=first, timeline=earlier, open_segments=still_open),
+            replace(self, rows=rest, timeline=later),
         )
 
 

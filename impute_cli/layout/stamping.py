@@ -24,6 +24,9 @@ class Stamper:
         keys = [name for name in (*spec.by, *spec.spare_keys) if name in codec.positions]
         stated = [names.index(name) for name in choose("--by", stated_by, names)]
         self.key_positions = stated or [codec.positions[name] for name in keys]
+        self.names_them_as_fitted = not stated or stated == [
+            codec.positions[name] for name in spec.by
+        ]
         # A spare key had one value at the fit, which is a part of its stations' names here.
         ending = "".join(
             value + KEY_END

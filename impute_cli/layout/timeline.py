@@ -20,6 +20,7 @@ class Timeline:
     subjects: np.ndarray  # (rows,) int64; the fit's stations have the lowest numbers, in its order
     # (rows, numbers) what all subjects share, where some of them are not among these rows
     shared: np.ndarray | None = None
+    ordinals: np.ndarray | None = None  # (rows,) each row's place among those of its subject
 
     @classmethod
     def of_one_series(cls, elapsed: np.ndarray) -> "Timeline":

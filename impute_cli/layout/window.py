@@ -1,10 +1,11 @@
 """Hold rows back until all that their fills depend on has been read, and no longer."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from impute_cli.columns.rows import Rows
+from impute_cli.columns.rows import Fate, Rows
 from impute_cli.layout.series import Neighbourhood, Placed
 from impute_cli.layout.timeline import Frequency, Timeline
 
@@ -24,12 +25,12 @@ class Window:
         for placed in items:
             self._held.append((placed.rows.matrix.values, placed.timeline))
             self._pending.append(placed.rows)
-            yield from self._release(placed.open_segments, may_split())
+            yield from self._release(placed.open_segments, placed.overdue_line, may_split())
         if self._pending:
-            yield from self._release(np.zeros(0, np.int64), may_split=False)
+            yield from self._release(np.zeros(0, np.int64), -1, may_split=False)
 
     def _release(
-        self, open_segments: np.ndarray, may_split: bool
+        self, open_segments: np.ndarray, overdue_line: int, may_split: bool
     ) -> Iterator[tuple[Rows, Neighbourhood]]:
         arrived, times = (
             np.concatenate([x for x, _ in self._held]),
@@ -49,13 +50,17 @@ class Window:
         first = len(order) - sum(map(len, self._pending))
         while self._pending:
             rows = self._pending[0]
-            waits = rows.to_fill.any(axis=1) & ~is_settled[first : first + len(rows)]
+            may_be_filled = (rows.to_fill | (rows.fates == Fate.UNTRACKED.value)).any(axis=1)
+            is_early = may_be_filled & ~is_settled[first : first + len(rows)]
+            waits = is_early & (rows.lines > overdue_line)
             if not waits.any():
                 self._pending.pop(0)
-            elif waits[0] or not may_split:
+            elif waits[0] or not (may_split or is_early[~waits].any()):
                 break
             else:
                 rows, self._pending[0] = rows.split(int(waits.argmax()))
+            if is_early[: len(rows)].any():
+                rows = replace(rows, is_hurried=is_early[: len(rows)])
             yield rows, Neighbourhood(values, timeline, places[first : first + len(rows)])
             first += len(rows)
         kept = np.flatnonzero(self._is_needed(times.elapsed, circles, is_open, first))

@@ -236,6 +236,7 @@ class Model(ABC, Generic[SettingsT]):
     # lend weight to a poor candidate, but never take it.
     doubt = 0
     company = Company()
+    reads_other_channels = True
     has_uneven_errors = False  # as its `quantiles` show
     n_passes = 1  # each further one is fed the fills of the last
 
@@ -246,6 +247,11 @@ class Model(ABC, Generic[SettingsT]):
         self.weights: Weights = {}
         # Most rows in a call of `reconstruct`; None if it makes no matrix products of its own.
         self.block_rows: int | None = PANEL * (6 if shape.width < 100 else 1)
+
+    @property
+    def neighbours(self) -> Weights:
+        """In a series, the regression of each channel on its peers, if the model has learnt one."""
+        return {}
 
     def in_blocks(self, inputs: Inputs, compute: Callable[[Inputs], Result]) -> Iterator[Result]:
         """`compute` over any number of rows. It runs at least once."""

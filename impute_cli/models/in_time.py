@@ -14,6 +14,8 @@ _NEIGHBOURS_CHANCE = 0.7  # of being a hole's label too
 class Interpolate(Mean):
     """A label takes the nearer edge's. With no reading in sight, both models give the mean."""
 
+    reads_other_channels = False
+
     def fit(self, task: Task) -> None:
         super().fit(task)
         self.weights["neighbours_chance"] = np.array([_NEIGHBOURS_CHANCE], np.float32)

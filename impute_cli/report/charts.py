@@ -8,11 +8,18 @@ from contextlib import contextmanager
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from impute_cli.layout.places import Places
+from impute_cli.report.trace import Trace
+
 OBSERVED, FILLED, TRUE = "#8896a6", "#d9480f", "#1c64a8"
-_MOST_POINTS = 250
+INK, NO_ROWS, NEIGHBOURS = "#1f2b3d", "#b197fc", ("#4dabf7", "#40c057", "#cc5de8")
+_PAPER = np.array([0.93, 0.945, 0.96])
+_MOST_POINTS, _MOST_IN_A_LINE = 250, 600
 _STYLE = {
     "font.size": 8,
     "font.family": "sans-serif",
@@ -98,39 +105,39 @@ def true_against_filled(truth: np.ndarray, filled: np.ndarray) -> str:
 
 
 def stretch(
-    first_row: int, observed: np.ndarray, truth: np.ndarray, fills: Sequence[np.ndarray]
+    trace: Trace,
+    places: Places,
+    truth: np.ndarray | None = None,
+    neighbours: Sequence[tuple[np.ndarray, np.ndarray]] = (),
 ) -> str:
-    """`fills` are the fill and its bounds; all are NaN where they do not apply."""
-    rows, (filled, lower, upper) = first_row + np.arange(len(observed)), fills
+    """One channel of one station, with its fills and their intervals."""
+    some = slice(None, None, len(trace.times) // _MOST_IN_A_LINE + 1)
+    _, times, is_hole, values, lower, upper = (part[some] for part in trace)
     chart = Chart()
-    with chart.axes(5.3, 1.7) as axes:
-        axes.bar(
-            rows[shown := ~np.isnan(lower)],
-            (upper - lower)[shown],
-            1,
-            lower[shown],
-            color=FILLED,
-            alpha=0.16,
-            lw=0,
+    with chart.axes(5.3, 1.9, bottom=0.3) as axes:
+        for (own, readings), colour in zip(neighbours, NEIGHBOURS, strict=False):
+            axes.plot(own[some], readings[some], color=colour, lw=0.7)
+        # A fill's line and band begin at the readings on either side.
+        is_near = np.convolve(is_hole, np.ones(3))[1:-1] > 0
+        low, high = (
+            np.where(is_hole, end, np.where(is_near, values, np.nan)) for end in (lower, upper)
         )
-        axes.use_sticky_edges = False
-        axes.plot(rows, observed, color=OBSERVED, lw=1)
-        axes.plot(rows, truth, ".", color=TRUE, ms=2.5)
-        axes.plot(rows, filled, ".-", color=FILLED, lw=1, ms=3)
-        axes.set_xlabel("row, in time order")
+        axes.fill_between(times, low, high, color=FILLED, alpha=0.16, lw=0)
+        axes.plot(times, np.where(is_near, values, np.nan), color=FILLED, lw=1.4)
+        axes.plot(times, np.where(is_hole, np.nan, values), color=INK, lw=1.2)
+        if truth is not None:
+            axes.plot(times, truth[some], ".", color=TRUE, ms=2.5)
+        ticks = times[np.linspace(0, len(times) - 1, 7).round().astype(int)[1::2]]
+        axes.set_xticks(ticks, places.times(ticks).to_list())
     return chart.uri
 
 
-def strip(shares: np.ndarray) -> str:
-    """One column's line of the map of holes."""
-    from matplotlib.image import imsave
-
-    shades = np.where(shares > 0, 0.15 + 0.85 * shares**0.7, 0)[None, :, None]
+def strip(n_cells: np.ndarray, n_filled: np.ndarray, n_left: np.ndarray) -> str:
+    """One line of a map of holes."""
+    shares = (n_filled + n_left) / n_cells.clip(1)
+    shades = np.where(shares > 0, 0.15 + 0.85 * shares**0.7, 0)[:, None]
+    inks = np.where((n_left >= n_filled)[:, None], to_rgb(INK), to_rgb(FILLED))
+    colours = np.where(n_cells[:, None] > 0, (1 - shades) * _PAPER + shades * inks, to_rgb(NO_ROWS))
     drawn = io.BytesIO()
-    imsave(
-        drawn,
-        (1 - shades) * np.array([0.93, 0.945, 0.96]) + shades * np.array([0.12, 0.17, 0.24]),
-        format="png",
-        metadata={"Software": "impute-cli"},
-    )
+    imsave(drawn, colours[None].clip(0, 1), format="png", metadata={"Software": "impute-cli"})
     return "data:image/png;base64," + base64.b64encode(drawn.getvalue()).decode()

@@ -13,6 +13,7 @@ from impute_cli.rules.one_hot import OneHot
 from impute_cli.rules.order import Order
 from impute_cli.rules.own_label import OwnLabel
 from impute_cli.rules.own_values import OwnValues
+from impute_cli.rules.quality_flag import QualityFlag, quality_flags
 from impute_cli.rules.stated import Derived, FillWhere
 
 RULES: tuple[type[Rule], ...] = (
@@ -21,6 +22,7 @@ RULES: tuple[type[Rule], ...] = (
     OwnValues,
     Lookup,
     Order,
+    QualityFlag,
     CarriedDown,
     NotApplicable,
     Events,
@@ -36,16 +38,22 @@ AnyRule = (
     | CarriedDown
     | NotApplicable
     | Events
+    | QualityFlag
     | Derived
     | FillWhere
 )
-LEAVING = (NotApplicable, Events, OwnLabel, FillWhere)
+LEAVING = (NotApplicable, Events, OwnLabel, QualityFlag, FillWhere)
 
 
 def find_rules(search: Search) -> list[Rule]:
     found: list[Rule] = []
     for kind in RULES if len(search.known) else ():
         found += kind.find(replace(search, found=tuple(found)))
+    # A flag's holes have no other reason, and nothing else settles them.
+    flags = set(quality_flags(found))
+    found = [
+        rule for rule in found if isinstance(rule, QualityFlag) or flags.isdisjoint(rule.names)
+    ]
     carried = {rule.column for rule in found if isinstance(rule, CarriedDown)}
     return [rule for rule in found if not (isinstance(rule, LEAVING) and rule.column in carried)]
 

@@ -1,6 +1,5 @@
 """The rules that the user states, in polars' SQL over one row."""
 
-import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import ClassVar
@@ -12,7 +11,8 @@ from impute_cli.columns.column import Column
 from impute_cli.columns.labels import coder
 from impute_cli.columns.names import statements
 from impute_cli.columns.rows import Fate
-from impute_cli.errors import UsageError, suggest
+from impute_cli.columns.sql import blaming, check_is_of_one_row, check_names, inputs_of
+from impute_cli.errors import UsageError
 from impute_cli.options import Options
 from impute_cli.rules.contract import Deduction, Known, Rule, rounding
 
@@ -28,7 +28,7 @@ class _Stated(Rule, frozen=True):
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._expression.meta.root_names()))
+        return inputs_of(self._expression)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -85,19 +85,13 @@ def stated_rules(options: Options, known: Known) -> Iterator[Derived | FillWhere
         ("--fill-where", FillWhere, ":", options.fill_where),
     ):
         for name, sql in statements(option, values, mark, list(known.columns)):
-            try:
-                yield _tried(kind(name, sql), known)
-            except (pl.exceptions.PolarsError, UsageError) as error:
-                raise UsageError(
-                    f"{option} {name}{mark} {sql}: {str(error).splitlines()[0].rstrip('.')}."
-                ) from None
+            with blaming(f"{option} {name}{mark} {sql}"):
+                rule = _tried(kind(name, sql), known)
+            yield rule
 
 
 def _tried(rule: Derived | FillWhere, known: Known) -> Derived | FillWhere:
-    if re.search(r"(?i)\b(select|over)\b", re.sub("'[^']*'|\"[^\"]*\"", "", rule.sql)):
-        raise UsageError("it may look at one row only")
-    for name in (name for name in rule.inputs if name not in known.columns):
-        raise UsageError(f"there is no column {name!r}. {suggest(name, known.columns)}")
+    check_names(rule.sql, known.columns)
     if not known.columns[rule.column].is_filled:
         raise UsageError(
             f"the column is not filled, since its role is {known.columns[rule.column].role}"
@@ -105,8 +99,7 @@ def _tried(rule: Derived | FillWhere, known: Known) -> Derived | FillWhere:
     frame = pl.DataFrame(
         [_typed(known, name).head(1).alias(name) for name in dict.fromkeys(rule.names)]
     )
-    if rule.inputs and len(frame) and len(pl.concat([frame] * 2).select(rule._expression)) != 2:
-        raise UsageError("it may look at one row only")
+    check_is_of_one_row(rule._expression, frame)
     result = rule.evaluate(known)
     if isinstance(rule, FillWhere) and result.dtype != pl.Boolean:
         raise UsageError("the condition must be true or false")

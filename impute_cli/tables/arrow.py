@@ -66,6 +66,12 @@ class ArrowBatch(Batch):
         spread = ArrowBatch(pa.Table.from_arrays(columns, schema=self.table.schema))
         return ArrowBatch(spread.patched(Patch(fills)), self.first_row)
 
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> "ArrowBatch":
+        fills = {
+            column: Fill(own, self.cells(column).clear(len(own))) for column, own in rows.items()
+        }
+        return ArrowBatch(self.patched(Patch(fills)), self.first_row)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling a slice would take the whole table's buffers along."""
         with pa.ipc.new_stream(packed := pa.BufferOutputStream(), self.table.schema) as writer:

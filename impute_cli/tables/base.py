@@ -10,6 +10,7 @@ import polars as pl
 
 from impute_cli.errors import ImputeError
 from impute_cli.limits import MAX_COLUMNS
+from impute_cli.tables.waiting import Waiting
 
 NOT_TEXT = "\uffff"  # no character: it stands for bytes that a typed table calls text, and are none
 
@@ -49,6 +50,10 @@ class Batch(Protocol):
     def places(self) -> np.ndarray:
         """Each row's line or row number, from 1, for messages."""
 
+    def places_of(self, column: int) -> np.ndarray:
+        """In a pivoted table, each cell has a line of its own."""
+        return self.places()
+
     def take(self, rows: np.ndarray) -> "Batch":
         """Some rows, in order, for reading only."""
 
@@ -57,6 +62,23 @@ class Batch(Protocol):
     def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "Batch":
         """A copy with a new row before each given one, empty but for `cells`."""
         raise ImputeError("Rows cannot be added to this table.")
+
+    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> "Batch":
+        """New rows alone, to follow this batch's last."""
+        last = self.split(self.n_rows - 1)[1]
+        return last.with_rows(np.zeros(n_rows, np.int64), cells).split(n_rows)[0]
+
+    def without_footer(self) -> "tuple[Batch, Batch]":
+        """Up to the end of the last row, and the lines that follow it."""
+        return self.split(self.n_rows)
+
+    def has_lines(self) -> bool:
+        """Of any kind."""
+        return bool(self.n_rows)
+
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> "Batch":
+        """A copy in which these rows of these columns are empty."""
+        raise ImputeError("Readings cannot be taken out of this table.")
 
     def ends_in_mid_line(self) -> bool:
         """Whether nothing follows the last cell, so that a logger may still be writing it."""
@@ -96,6 +118,23 @@ class Table(Protocol):
     def is_slow(self) -> bool:
         """Whether rows are trickling in on a pipe."""
         return False
+
+    def limit_waiting(self, waiting: Waiting) -> None:
+        """From now on, a pipe that is quiet gives batches of no rows as its wait runs out."""
+        return
+
+    def overdue_line(self) -> int:
+        """Just after a batch is drawn: the last line that can be held no longer; -1 unless `is_slow`."""
+        return -1
+
+    @property
+    def stored(self) -> "Table":
+        """As its file has it."""
+        return self
+
+    def rejected(self) -> Mapping[str, int]:
+        """By column, the readings so far that were turned into holes."""
+        return {}
 
 
 class Writer(Protocol):

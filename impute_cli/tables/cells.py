@@ -21,6 +21,7 @@ class Cells(Batch):
     origins: np.ndarray | None = (
         None  # (rows, columns) of pivoted cells: their rows in the file, or -1
     )
+    origin_lines: np.ndarray | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -49,12 +50,15 @@ class Cells(Batch):
     def places(self) -> np.ndarray:
         return self.lines
 
+    def places_of(self, column: int) -> np.ndarray:
+        return self.lines if self.origin_lines is None else self.origin_lines[:, column]
+
     def take(self, rows: np.ndarray | slice) -> "Cells":
         return Cells(
             [cells[rows] for cells in self.columns],
             self.is_quoted[rows],
             self.lines[rows],
-            None if self.origins is None else self.origins[rows],
+            *(None if own is None else own[rows] for own in (self.origins, self.origin_lines)),
         )
 
     def split(self, n_rows: int) -> "tuple[Cells, Cells]":

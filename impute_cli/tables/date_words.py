@@ -3,6 +3,7 @@
 import numpy as np
 
 SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000
+YEAR = 365 * DAY + DAY // 4
 TIME_WORDS = frozenset(
     [
         "time",

@@ -1,5 +1,6 @@
 """The tables in a list of files and folders."""
 
+import glob
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -63,6 +64,36 @@ def find_tables(paths: Sequence[str], ignored_folder: str | None = None) -> Foun
     no_keys = dict.fromkeys(key for source in found.sources for key in source.partition)
     found.sources = [FileSource(s.path, no_keys | dict(s.partition)) for s in found.sources]
     return found
+
+
+def find_context(paths: Sequence[str], written: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The files that paths, folders and patterns name, and a note for each that names none.
+
+    On a first night there is none yet, but a folder that is missing is a mistake.
+    """
+    files, notes = [], []
+    for path in paths:
+        found, folder = Found(), os.path.dirname(path)
+        if os.path.isdir(path):
+            _walk(path, {}, set(), found)
+            matches = [source.path for source in found.all_readable()]
+        elif path == "-" or os.path.lexists(path):
+            matches = [path]
+        elif glob.escape(folder) != folder or os.path.isdir(folder or os.curdir):
+            matches = sorted(filter(os.path.isfile, glob.glob(path)))
+        else:
+            raise ImputeError(f"--context {path}: there is no folder {folder}.")
+        if matches != [path]:
+            matches = [
+                own
+                for own in matches
+                if os.path.realpath(own) not in map(os.path.realpath, written)
+            ]
+        files += (
+            matches := [own for own in matches if not os.path.isfile(own) or os.path.getsize(own)]
+        )
+        notes += [f"--context {path} has no rows yet, so the fills did without."] * (not matches)
+    return files, notes
 
 
 def refuse_a_managed_table(folder: str) -> None:

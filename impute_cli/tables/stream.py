@@ -19,7 +19,7 @@ from impute_cli.tables.formats import (
 )
 
 _WIDEST_ZSTD_WINDOW = 31  # as `zstd --long=31` writes
-_PATIENCE_SECONDS = 0.4
+_PATIENCE_SECONDS, _PROMPT_SECONDS = 0.4, 0.01
 _TRICKLE_BYTES = 1 << 14
 
 
@@ -70,13 +70,24 @@ class ByteStream:
         if foreign := foreign_by_bytes(first):
             raise ImputeError(f"{name} is {foreign.name}. {foreign.advice}")
 
-    def read(self, size: int) -> bytes:
+    def stays_quiet(self, seconds: float) -> bool:
+        """Whether a pipe has nothing to read for so long."""
+        if is_quiet := self.is_live and not select.select([self.file], [], [], seconds)[0]:
+            self.is_slow = True
+        return is_quiet
+
+    def read(self, size: int, is_prompt: bool = False) -> bytes:
         """`size` bytes, or fewer at the end or when a pipe is slow. Nothing means the end."""
         parts = [self._read_some(size)]
         missing = size - len(parts[0])
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        started = time.monotonic()
         while parts[-1] and missing:
-            patience = max(0.0, deadline - time.monotonic())
+            # A program that copies a file writes whole blocks, and a logger a few whole lines.
+            is_logged = size - missing < _TRICKLE_BYTES and parts[-1].endswith(
+                (b"\n", b"\r", b"\0")
+            )
+            allowed = _PROMPT_SECONDS if is_prompt and is_logged else _PATIENCE_SECONDS
+            patience = max(0.0, started + allowed - time.monotonic())
             if self.is_live and not select.select([self.file], [], [], patience)[0]:
                 self.is_slow = patience > _PATIENCE_SECONDS / 2 or size - missing < _TRICKLE_BYTES
                 break

@@ -24,9 +24,11 @@ from impute_cli.tables.scan import Records, scan
 from impute_cli.tables.stray_quotes import first_swallowing
 from impute_cli.tables.stream import ByteStream
 from impute_cli.tables.text_batch import TextBatch
+from impute_cli.tables.waiting import Waiting
 
 _HEAD_BYTES = 1 << 18
 _HEAD_RECORDS = 1_000
+_GLANCE_SECONDS = 0.1
 
 
 class TextTable(Table):
@@ -39,6 +41,7 @@ class TextTable(Table):
         self.transcoder = Transcoder(self.name, options.encoding)
         self._stream, self._options = stream, options
         self._pending, self._at_end, self._line = b"", False, 1
+        self._waiting: Waiting | None = None
         self.other_lines: Counter[str] = Counter()
         self._first_passed: dict[str, int] = {}
 
@@ -88,6 +91,8 @@ class TextTable(Table):
             if n_settled:
                 has_yielded = True
                 batch = self._batch(records, is_row, n_settled)
+                if self._waiting:
+                    self._waiting.arrived(batch.lines)
                 # A small file is all head, whose cells may have been cut out already.
                 yield (
                     self.head
@@ -96,6 +101,7 @@ class TextTable(Table):
                 )
                 self._pending = self._pending[records.offsets[n_settled] :]
                 self._line += int(records.lines[n_settled])
+            yield from self._while_quiet()
             self._read(max(size, len(self._pending)))
         if not has_yielded:  # a header alone is one batch, of no rows
             yield self.head
@@ -133,6 +139,22 @@ class TextTable(Table):
     def is_slow(self) -> bool:
         return self._stream.is_slow
 
+    def limit_waiting(self, waiting: Waiting) -> None:
+        self._waiting = waiting if self._stream.is_live else None
+
+    def overdue_line(self) -> int:
+        return self._waiting.overdue_line() if self._waiting and self.is_slow() else -1
+
+    def _while_quiet(self) -> Iterator[TextBatch]:
+        """A batch of no rows, whenever more of the earlier ones are overdue."""
+        waiting, told = self._waiting, -1
+        while waiting and not self._at_end and self._stream.stays_quiet(_GLANCE_SECONDS):
+            if (line := waiting.overdue_line()) > told:
+                yield self.head.split(self.head.n_rows)[1]
+                told = line
+            if not waiting.holds_rows and told == waiting.overdue_line():
+                return
+
     def _lines_of_kind(self, *kinds: str) -> list[str]:
         return [
             f"Did not read {count(n, kind + ' line')} as rows, from line {self._first_passed[kind]:,}."
@@ -142,7 +164,7 @@ class TextTable(Table):
 
     def _read(self, size: int) -> None:
         if size > 0 and not self._at_end:
-            chunk = self._stream.read(size)
+            chunk = self._stream.read(size, bool(self._waiting and self._waiting.is_prompt))
             if not (self.transcoder.encoding or chunk[-1:].isascii()):
                 chunk += self._stream.read(3)  # the rest of a character that may name the encoding
             self._at_end = not chunk

@@ -1,5 +1,6 @@
 """A run of text rows: its bytes, untouched, and the place of each cell in them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,8 @@ import polars as pl
 from impute_cli.errors import ImputeError
 from impute_cli.tables.base import Batch
 from impute_cli.tables.splice import enquote, splice
+
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 @dataclass
@@ -90,6 +93,38 @@ class TextBatch(Batch):
             np.insert(self.lines, before, self.lines[before]),
             self.delimiter,
             self.line_end,
+        )
+
+    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> "TextBatch":
+        last, owed = (
+            self.split(self.n_rows - 1)[1],
+            self.line_end.encode() * self.ends_in_mid_line(),
+        )
+        new = last.with_rows(np.zeros(n_rows, np.int64), cells).split(n_rows)[0]
+        return replace(
+            new, data=owed + new.data, starts=new.starts + len(owed), ends=new.ends + len(owed)
+        )
+
+    def without_footer(self) -> "tuple[TextBatch, TextBatch]":
+        end = _LINE_END.search(self.data, int(self.ends[-1, -1])) if self.n_rows else None
+        cut = end.end() if end else len(self.data) * bool(self.n_rows)
+        return self._part(slice(None), 0, cut), self._part(slice(0), cut, None)
+
+    def has_lines(self) -> bool:
+        return bool(self.data)
+
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> "TextBatch":
+        is_emptied = np.zeros(self.starts.shape, bool)
+        for column, own in rows.items():
+            is_emptied[own, column] = True
+        widths = (self.ends - self.starts) * is_emptied
+        lost, nothing = (
+            widths.cumsum().reshape(widths.shape),
+            pl.repeat("", is_emptied.sum(), eager=True),
+        )
+        data = splice(self.data, self.starts[is_emptied], self.ends[is_emptied], nothing)
+        return replace(
+            self, data=data, starts=self.starts - lost + widths, ends=self.ends - lost, _raw=None
         )
 
     def ends_in_mid_line(self) -> bool:

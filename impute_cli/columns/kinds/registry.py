@@ -33,3 +33,8 @@ def find_kinds(evidence: Evidence, stated: str | None) -> tuple[AnyKind, ...]:
         if is_tried and (own := kind.find(evidence, bool(stated))):
             found[name] = own
     return tuple(found.values())  # type: ignore[arg-type]
+
+
+def kind_names(kinds: tuple[AnyKind, ...]) -> list[str]:
+    """As `--kind` would state them."""
+    return [name for name, (kind, _) in KINDS.items() if kind in map(type, kinds)]

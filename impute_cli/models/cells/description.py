@@ -40,13 +40,11 @@ class Description(NamedTuple):
 def fit_description(task: Task, shape: Shape, frequency: Frequency) -> Weights:
     assert task.timeline
     n, timeline = shape.n_numbers, task.timeline
-    numbers, dummies = task.values[:, :n], choose_dummies(task.values, shape)[:, :_MOST_DUMMIES]
+    numbers = task.values[:, :n]
     usual = np.array([_usual_step(own, timeline.segments) for own in numbers.T], np.float32)
     n_stations = (task.subjects or Subjects()).n_stations
-    peers = fit_peers(_with_labels(task.values, n, dummies), timeline, frequency, n_stations)
-    return with_prefix("peers", peers) | {
+    return fit_neighbours(task.values, shape, timeline, frequency, n_stations) | {
         "usual": usual,
-        "dummies": dummies,
         "limits": shared_limits(numbers, timeline, frequency, usual)
         if task.subjects
         else usual[:0],
@@ -56,6 +54,27 @@ def fit_description(task: Task, shape: Shape, frequency: Frequency) -> Weights:
         "lag_weights": _LAG_WEIGHTS,
         "constants": np.array([_MOST_BEND, FADING], np.float32),
     }
+
+
+def fit_neighbours(
+    values: np.ndarray, shape: Shape, timeline: Timeline, frequency: Frequency, n_stations: int
+) -> Weights:
+    dummies = choose_dummies(values, shape)[:, :_MOST_DUMMIES]
+    wide = _with_labels(values, shape.n_numbers, dummies)
+    return with_prefix("peers", fit_peers(wide, timeline, frequency, n_stations)) | {
+        "dummies": dummies
+    }
+
+
+def peers_of(
+    neighbours: Weights,
+    values: np.ndarray,
+    n_numbers: int,
+    timeline: Timeline,
+    frequency: Frequency,
+) -> Peers:
+    wide = _with_labels(values, n_numbers, neighbours["dummies"])
+    return Peers(under_prefix("peers", neighbours), wide, timeline, frequency)
 
 
 def _usual_step(values: np.ndarray, segments: np.ndarray) -> float:

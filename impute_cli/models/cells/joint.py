@@ -92,6 +92,13 @@ def holes_of(is_hole: np.ndarray, blocks: np.ndarray) -> list[Holes]:
     return found
 
 
+def variances_of(precisions: np.ndarray, grid: Grid) -> np.ndarray:
+    """(blocks, width); 1 in the blocks that the grid lacks."""
+    variances, present = np.ones(precisions.shape[:2]), np.unique(grid.blocks)
+    variances[present] = np.einsum("bii->bi", np.linalg.inv(precisions[present].astype(np.float64)))
+    return variances
+
+
 class Joint:
     """One precision matrix for each block, and the holes of one grid.
 
@@ -131,11 +138,7 @@ class Joint:
         """Each cell's deviation given the readings of its line; and the share that is lost of what
         all the others would tell about it.
         """
-        least, present = 1 / self._diagonal, np.unique(self._grid.blocks)
-        whole = least.copy()
-        whole[present] = np.einsum(
-            "bii->bi", np.linalg.inv(self._precisions[present].astype(np.float64))
-        )
+        least, whole = 1 / self._diagonal, variances_of(self._precisions, self._grid)
         deviations = np.sqrt(least)[self._grid.blocks]
         lost = np.zeros(deviations.shape)
         for own, inverses in zip(self._holes, self._inverses, strict=True):

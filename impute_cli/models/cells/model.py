@@ -59,6 +59,11 @@ class PlacedMdae(Model[SeriesSettings]):
         )
         self.caution = self._row.caution if isinstance(self._row, SeriesMdae) else (0, 0, 0)
 
+    @property
+    def neighbours(self) -> Weights:
+        cells = under_prefix("cells", self.weights)
+        return {name: own for name, own in cells.items() if name.startswith(("peers.", "dummies"))}
+
     def fit(self, task: Task) -> None:
         assert self.frequency
         is_panel, self._row = bool(task.subjects and task.subjects.is_panel), None

@@ -4,13 +4,14 @@ There are two regressions on them: between the channels' levels, and between the
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.cells.grouping import MOST_CHANNELS, in_blocks, neighbouring_stations
-from impute_cli.models.cells.joint import Grid, Joint, fit_joint, holes_of, steadied
+from impute_cli.models.cells.joint import Grid, Joint, fit_joint, holes_of, steadied, variances_of
 from impute_cli.models.contract import Weights, under_prefix, with_prefix
 from impute_cli.models.stats.outages import own_step
 
@@ -18,7 +19,8 @@ Space = Literal["levels", "changes"]
 N_CLOSEST = 4
 _MOST_LINES = 20_000
 _DOUBT: dict[Space, float] = {"levels": 0.1, "changes": 1.0}
-_MOST_CHANGE = 5  # deviations
+_MOST_CHANGE, _AGREEMENT, _FAR = 5, 3, 4  # deviations
+_LEAST_SHARED = 0.5  # of its variance, for one channel to vouch for another
 
 
 def fit_peers(
@@ -64,6 +66,25 @@ def blocks_of_stations(weights: Weights) -> np.ndarray:
     return weights["slots"] // weights["size"][0]
 
 
+def closest_channels(weights: Weights, station: int, column: int) -> list[tuple[int, int]]:
+    """The stations and columns that track one channel, the closest first."""
+    if not weights:
+        return []
+    slots, (size, n_parts) = weights["slots"].tolist(), weights["size"].tolist()
+    part = next(i for i in range(n_parts) if column in weights[f"{i}.columns"])
+    columns, name = (
+        weights[f"{part}.columns"].tolist(),
+        "stations" if station < len(slots) else part,
+    )
+    block, place = divmod(slots[station], size) if name == "stations" else (0, 0)
+    own = block, slice(None), place * len(columns) + columns.index(column)
+    found = weights[f"{name}.closest"][own][np.abs(weights[f"{name}.slopes"][own]) > _LEAST_SHARED]
+    return [
+        (slots.index(block * size + other) if name == "stations" else station, columns[j])
+        for other, j in (divmod(channel, len(columns)) for channel in found.tolist())
+    ]
+
+
 def _closest(precisions: np.ndarray) -> Weights:
     """(blocks, ranks, width) the channels that each correlates with most, and its slope on them."""
     covariances, width = np.linalg.inv(precisions.astype(np.float64)), precisions.shape[1]
@@ -86,10 +107,39 @@ class _Part:
         self.weights, self.grid, self.means = weights, grid, grid.by_line(weights["means"])
         self.columns = slice(None) if len(columns) == values.shape[1] else columns
         laid = self.lay(values) - self.means
-        is_hole = np.isnan(laid)
-        holes = holes_of(is_hole, grid.blocks)
-        self.joints = {space: Joint(weights[space], grid, holes) for space in _DOUBT}
-        self.laid = np.where(is_hole, 0, laid)
+        self.is_hole = np.isnan(laid)
+        self.laid = np.where(self.is_hole, 0, laid)
+
+    @cached_property
+    def joints(self) -> dict[Space, Joint]:
+        holes = holes_of(self.is_hole, self.grid.blocks)
+        return {space: Joint(self.weights[space], self.grid, holes) for space in _DOUBT}
+
+    def departures(self) -> np.ndarray:
+        blocks, deviations = (
+            self.grid.blocks,
+            np.sqrt(variances_of(self.weights["levels"], self.grid)),
+        )
+        found = np.full(self.laid.shape, np.nan, np.float32)
+        slopes, closest = self.weights["slopes"], self.weights["closest"].astype(np.intp)
+        theirs = np.take_along_axis(deviations[:, None], closest, axis=2)
+        shares = (slopes * theirs / deviations[:, None]) ** 2
+        noise = np.where(
+            shares >= _LEAST_SHARED, deviations[:, None] * np.sqrt(1.002 - shares), np.nan
+        )
+        lines, columns = np.nonzero(
+            ~self.is_hole & self.grid.by_line(shares[:, 0] >= _LEAST_SHARED)
+        )
+        for rank in range(N_CLOSEST):
+            own = blocks[lines], rank, columns
+            others = self.laid[lines, closest[own]]
+            # A relation holds less well far from where it was learnt.
+            doubt = noise[own] * np.sqrt(1 + (others / theirs[own] / _FAR) ** 2)
+            distances = np.abs(self.laid[lines, columns] - others * slopes[own]) / doubt
+            distances[self.is_hole[lines, closest[own]]] = np.nan
+            found[lines, columns] = distances = np.fmin(found[lines, columns], distances)
+            lines, columns = (part[~(distances < _AGREEMENT)] for part in (lines, columns))
+        return found
 
     def lay(self, values: np.ndarray) -> np.ndarray:
         return self.grid.lay(values[:, self.columns])
@@ -137,6 +187,22 @@ class Peers:
         """Each cell's deviation, and the share of its peers' knowledge that is lost to their own holes."""
         found = {part: part.joints[space].doubts() for part in self._parts}
         return self._lifted(lambda part: found[part][0]), self._lifted(lambda part: found[part][1])
+
+    def explained(self) -> np.ndarray:
+        """The share of each hole's variance that the readings of its time explain."""
+
+        def of(part: _Part) -> np.ndarray:
+            whole = variances_of(part.weights["levels"], part.grid)[part.grid.blocks]
+            return 1 - part.joints["levels"].doubts()[0] ** 2 / whole
+
+        return self._lifted(of)
+
+    def departures(self) -> np.ndarray:
+        """In deviations, how far each reading is from what its closest channels make of it.
+
+        One that agrees is enough. NaN where none that tracks it has a reading.
+        """
+        return self._lifted(_Part.departures)
 
     def closest(self, rank: int) -> np.ndarray:
         """What each channel's closest other one, or its next closest, makes of it, but for a constant."""

@@ -8,6 +8,7 @@ scores are really spread, and that corrects the function.
 from statistics import NormalDist
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 
 from impute_cli.models.contract import LEVELS, Inputs, Task, Weights, with_prefix
 from impute_cli.models.stacker import HeldOut, Stack
@@ -20,6 +21,7 @@ _POOL_WEIGHT = 150  # in cells: a column with fewer held out leans on the other 
 _PRIOR_WEIGHT = 25  # and all of them on the normal curve
 _TAIL = 3  # degrees of freedom of the t that widths are fitted by, so that no one error decides
 _GROWTH = 0.12
+_N_NODES = 5
 _SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
 _PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure
 
@@ -49,6 +51,14 @@ class Calibration:
         segment = np.searchsorted(levels[1:-1], corrected)
         low, high = _ends_of(quantiles, segment)
         return low + (high - low) * (corrected - levels[segment]) / np.diff(levels)[segment]
+
+    def deviations(self, inputs: Inputs) -> np.ndarray:
+        """(rows, n_numbers) the root mean square error to expect, by Gauss-Hermite quadrature."""
+        quantiles, (scores, weights) = self.quantiles(inputs), hermegauss(_N_NODES)
+        errors = [
+            self.errors_at(quantiles, np.full((1, quantiles.shape[1]), own)) for own in scores
+        ]
+        return np.sqrt(np.average(np.square(errors), axis=0, weights=weights))
 
     def bounds(
         self, inputs: Inputs, best: np.ndarray, level: float

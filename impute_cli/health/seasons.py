@@ -1,0 +1,39 @@
+"""The levels that a channel had at each time of the year, and how far from them it may plausibly be."""
+
+import numpy as np
+
+from impute_cli.health.stretch import Stretch
+from impute_cli.tables.date_words import DAY, YEAR
+
+_N_SEASONS = 24
+_FEWEST_READINGS = 24
+_MARGIN = 0.6  # in widths of a season's range
+_GROWTH, _MOST_DAYS = 0.025, 120  # of that margin, for each day from a season that the fit saw
+_FEW_DAYS = 4  # a fit of so many has seen little weather, and gets a whole width more
+
+
+def seasons_of(wall: np.ndarray, is_dated: bool) -> np.ndarray:
+    return wall % YEAR * _N_SEASONS // YEAR * is_dated
+
+
+def fit_seasons(stretch: Stretch, is_dated: bool) -> np.ndarray:
+    """(numbers, seasons, 2) the lowest and the highest plausible level, in the model's space."""
+    wall = stretch.timeline.wall
+    seasons, limits = seasons_of(wall, is_dated), np.zeros((len(stretch.channels), _N_SEASONS, 2))
+    margin = _MARGIN + _FEW_DAYS / (len(np.unique(wall // DAY)) if is_dated else _FEW_DAYS / 2)
+    apart = np.abs(np.arange(_N_SEASONS)[:, None] - np.arange(_N_SEASONS))
+    days = (np.minimum(apart, _N_SEASONS - apart) * 365 / _N_SEASONS).clip(0, _MOST_DAYS)
+    for j, channel in enumerate(stretch.channels):
+        values, own = stretch.values[channel.rows, j], seasons[channel.rows]
+        counts = np.bincount(own, minlength=_N_SEASONS)
+        seen = np.flatnonzero(counts >= max(min(_FEWEST_READINGS, counts.max() / 2), 3))
+        if not len(seen):
+            limits[j] = -np.inf, np.inf
+            continue
+        low, high = np.array([np.quantile(values[own == s], (0.005, 0.995)) for s in seen]).T
+        widths = np.maximum(high - low, (high.max() - low.min()) / 2)
+        slack = widths * (margin + _GROWTH * days[:, seen])
+        is_nearest = days[:, seen] <= days[:, seen].min(axis=1, keepdims=True) + 365 / _N_SEASONS
+        limits[j, :, 0] = np.where(is_nearest, low - slack, np.inf).min(axis=1)
+        limits[j, :, 1] = np.where(is_nearest, high + slack, -np.inf).max(axis=1)
+    return limits.astype(np.float32)
