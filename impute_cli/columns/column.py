@@ -1,8 +1,10 @@
 """All that a fit decides about one column. A bundle stores it, and applying replays it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Literal, TypeVar
 
+import numpy as np
 from msgspec import Meta, Struct
 
 from impute_cli.columns.kinds.contract import Kind
@@ -134,3 +136,9 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def target(self) -> Column | None:
         return next((column for column in self.columns if column.role == Role.TARGET), None)
+
+
+def first_inputs(inputs: Sequence[Column]) -> np.ndarray:
+    """For each input, the first that comes from the same cell: a sine gives its cosine away."""
+    firsts: dict[str, int] = {}
+    return np.array([firsts.setdefault(c.source or c.name, j) for j, c in enumerate(inputs)], int)

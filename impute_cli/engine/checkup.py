@@ -8,7 +8,7 @@ import polars as pl
 
 from impute_cli.bundle import Manifest
 from impute_cli.columns.codec import Codec
-from impute_cli.columns.column import Column
+from impute_cli.columns.column import Column, first_inputs
 from impute_cli.columns.kinds.counter import Counter
 from impute_cli.columns.matrix import unstandardize
 from impute_cli.columns.rows import Fate, Rows
@@ -30,6 +30,15 @@ def named_faults(
     faults, warnings = [], []
     # The stations with the most to answer for come first.
     size = (pl.col("last") - pl.col("first") + 1).sum().over("sign", "subject")
+    # The features of one column, such as an angle's sine and cosine, fail as one.
+    firsts = dict(enumerate(first_inputs(inputs).tolist()))
+    number = pl.col("column")
+    found = found.with_columns(
+        pl.when(pl.col("sign") == Sign.BROKEN_RULE.value)
+        .then(number)
+        .otherwise(number.replace(firsts))
+    )
+    found = found.unique(["sign", "subject", "column", "first"], keep="first")
     for own in found.sort("sign", -size, "subject", "first", "column").partition_by("sign"):
         sign, shown = Sign(own["sign"][0]), own.head(_MOST_OF_A_SIGN)
         names = rules if sign is Sign.BROKEN_RULE else [c.source or c.name for c in inputs]

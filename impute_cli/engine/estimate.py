@@ -32,6 +32,7 @@ class Estimate:
 
     values: np.ndarray
     nearby: np.ndarray | None = None  # in a series, the level around each number
+    line: np.ndarray | None = None  # across its gap, or the mean where the gap has no edge
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
     confidence: np.ndarray | None = None  # of each label
@@ -66,6 +67,8 @@ def estimate(
         doubt = np.hstack([(high - low) / 2, 1 - stack.confidence(inputs, best)])
         parts["is_unsure"] = doubt > request.max_uncertainty
     if request.scores != "none":
+        if inputs.nearby is not None:
+            parts["line"] = inputs.context.get("line", inputs.nearby)
         some = np.flatnonzero(
             (request.scores == "all") | (chances_of_scoring(rows.numbers[asked]) > 0)
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from impute_cli.columns.column import Column, Role
+from impute_cli.columns.column import Column, Role, first_inputs
 from impute_cli.columns.kinds.counter import Counter
 from impute_cli.columns.kinds.period import Period
 from impute_cli.columns.kinds.state import State
@@ -31,12 +31,6 @@ class Split(NamedTuple):
     weights: np.ndarray  # of each held-out cell
     labels: np.ndarray | None  # all of them
     rows: np.ndarray  # the task's, in the sample
-
-
-def first_inputs(inputs: Sequence[Column]) -> np.ndarray:
-    """For each input, the first that comes from the same cell: a sine gives its cosine away."""
-    firsts: dict[str, int] = {}
-    return np.array([firsts.setdefault(c.source or c.name, j) for j, c in enumerate(inputs)], int)
 
 
 def hold_out(prepared: Prepared, run: Run, learns_the_label: bool) -> Split:

@@ -93,10 +93,10 @@ class ExpectedErrors(Observer):
             errors, column = expected_errors(codec, filled, position), codec.columns[position]
             rows = np.flatnonzero(~np.isnan(errors) & (chances > 0))
             squares = line_squares = errors[rows] ** (2 if column.numbers else 1)
-            if column.numbers and found.nearby is not None and len(rows):
+            if column.numbers and found.line is not None and len(rows):
                 fills, lines = (
                     in_own_units(np.nan_to_num(part[rows][:, codec.inputs_of[position]]), column)
-                    for part in (found.values, found.nearby)
+                    for part in (found.values, found.line)
                 )
                 line_squares = squares + difference(fills, lines, column) ** 2
             totals[position] = [(own / chances[rows]).sum() for own in (1, squares, line_squares)]

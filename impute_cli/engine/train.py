@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from impute_cli.bundle import Bundle, Manifest
-from impute_cli.columns.column import Role
+from impute_cli.columns.column import Role, first_inputs
 from impute_cli.columns.decoding import Moved, settle
 from impute_cli.columns.matrix import Wild, unstandardize
-from impute_cli.engine.held_out import Split, first_inputs, hold_out
+from impute_cli.engine.held_out import Split, hold_out
 from impute_cli.engine.prepare import prepare
 from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.scoring import Scores, held_out_error, score_held_out

@@ -20,7 +20,7 @@ def departures(stretch: Stretch, neighbours: Weights, frequency: Frequency) -> n
 
 def fit_departures(stretch: Stretch, neighbours: Weights, frequency: Frequency) -> np.ndarray:
     usual = [quantile(own, 0.99, 0) for own in departures(stretch, neighbours, frequency).T]
-    return np.maximum(_TIMES_THE_USUAL * np.array(usual), _LEAST_LIMIT)
+    return np.maximum(_TIMES_THE_USUAL * np.array(usual, float), _LEAST_LIMIT)
 
 
 def are_tracked(

@@ -42,7 +42,7 @@ def fit_norms(
         )
         norms |= neighbours
     norms |= {
-        "flats": np.array(list(map(fit_flats, stretch.channels))),
+        "flats": fit_flats(stretch),
         "jumps": np.array(list(map(fit_jumps, stretch.channels))),
         "seasons": fit_seasons(stretch, is_dated(spec)),
         "departures": fit_departures(stretch, neighbours, spec.frequency),
@@ -50,7 +50,7 @@ def fit_norms(
     is_measured = np.array(list(map(_is_measured, stretch.inputs[: shape.n_numbers])))
     norms["flats"][~is_measured, 0] = norms["jumps"][~is_measured] = np.inf
     # What comes in bursts, as rain does, has no usual level either.
-    has_no_level = np.isinf(norms["jumps"])
+    has_no_level = np.isinf(norms["jumps"][:, 0])
     norms["seasons"][has_no_level], norms["departures"][has_no_level] = (-np.inf, np.inf), np.inf
     return norms
 

@@ -7,8 +7,9 @@ from impute_cli.tables.date_words import DAY, YEAR
 
 _N_SEASONS = 24
 _FEWEST_READINGS = 24
-_MARGIN = 0.6  # in widths of a season's range
-_GROWTH, _MOST_DAYS = 0.025, 120  # of that margin, for each day from a season that the fit saw
+_MARGIN = 0.4  # in widths of a season's range
+_GROWTH, _MOST_DAYS = 0.015, 120  # of that margin, for each day from a season that the fit saw
+_LONGEST_TAIL = 3
 _FEW_DAYS = 4  # a fit of so many has seen little weather, and gets a whole width more
 
 
@@ -22,7 +23,8 @@ def fit_seasons(stretch: Stretch, is_dated: bool) -> np.ndarray:
     seasons, limits = seasons_of(wall, is_dated), np.zeros((len(stretch.channels), _N_SEASONS, 2))
     margin = _MARGIN + _FEW_DAYS / (len(np.unique(wall // DAY)) if is_dated else _FEW_DAYS / 2)
     apart = np.abs(np.arange(_N_SEASONS)[:, None] - np.arange(_N_SEASONS))
-    days = (np.minimum(apart, _N_SEASONS - apart) * 365 / _N_SEASONS).clip(0, _MOST_DAYS)
+    apart = np.minimum(apart, _N_SEASONS - apart)
+    days = (apart * 365 / _N_SEASONS).clip(0, _MOST_DAYS)
     for j, channel in enumerate(stretch.channels):
         values, own = stretch.values[channel.rows, j], seasons[channel.rows]
         counts = np.bincount(own, minlength=_N_SEASONS)
@@ -30,10 +32,15 @@ def fit_seasons(stretch: Stretch, is_dated: bool) -> np.ndarray:
         if not len(seen):
             limits[j] = -np.inf, np.inf
             continue
-        low, high = np.array([np.quantile(values[own == s], (0.005, 0.995)) for s in seen]).T
-        widths = np.maximum(high - low, (high.max() - low.min()) / 2)
+        low, middle, high = np.array(
+            [np.quantile(values[own == s], (0.005, 0.5, 0.995)) for s in seen]
+        ).T
+        widths = np.maximum(high - low, np.median(high - low))
         slack = widths * (margin + _GROWTH * days[:, seen])
-        is_nearest = days[:, seen] <= days[:, seen].min(axis=1, keepdims=True) + 365 / _N_SEASONS
-        limits[j, :, 0] = np.where(is_nearest, low - slack, np.inf).min(axis=1)
-        limits[j, :, 1] = np.where(is_nearest, high + slack, -np.inf).max(axis=1)
+        # Weather overshoots on the side of its long tail, as smog does.
+        tail = (np.mean(high - middle) + 1e-9) / (np.mean(middle - low) + 1e-9)
+        below, above = np.clip(np.array([1 / tail, tail]) - 1, 1, _LONGEST_TAIL)
+        is_nearest = apart[:, seen] <= apart[:, seen].min(axis=1, keepdims=True).clip(1)
+        limits[j, :, 0] = np.where(is_nearest, low - below * slack, np.inf).min(axis=1)
+        limits[j, :, 1] = np.where(is_nearest, high + above * slack, -np.inf).max(axis=1)
     return limits.astype(np.float32)

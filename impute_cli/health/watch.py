@@ -21,6 +21,7 @@ from impute_cli.layout.timeline import Timeline
 from impute_cli.models.contract import Weights
 
 _CELLS_AT_ONCE = 250_000
+_FAR_APART, _LONG_APART = 3, 10  # times the limit, and readings
 _NO_CELLS = np.zeros((2, 0), np.int64)
 
 
@@ -142,17 +143,16 @@ class Watch:
             seasons_of(timeline.wall, is_dated(self._spec)),
             timeline.elapsed / frequency.step,
         )
-        for j in np.flatnonzero(np.isfinite(norms["jumps"])).tolist():
+        for j in np.flatnonzero(np.isfinite(norms["jumps"][:, 0])).tolist():
             channel = stretch.channels[j]
             rows, (low, high) = channel.rows, norms["seasons"][j].T
             is_spike[rows, j], has_jumped = find_jumps(channel, steps, norms["jumps"][j])
             levels, own = stretch.values[rows, j], seasons[rows]
-            is_off = (
-                (levels < low[own])
-                | (levels > high[own])
-                | (distances[rows, j] > norms["departures"][j])
-            )
-            is_shifted[rows, j] = has_jumped | channel.lasting(is_off, LASTING)
+            departure = distances[rows, j] / norms["departures"][j]
+            is_off = (levels < low[own]) | (levels > high[own]) | (departure > _FAR_APART)
+            # A plume or a shower passes; a sensor that is only a little off stays so.
+            is_apart = channel.lasting(departure > 1, _LONG_APART)
+            is_shifted[rows, j] = has_jumped | is_apart | channel.lasting(is_off, LASTING)
         return [(Sign.FLAT, is_flat), (Sign.SPIKE, is_spike), (Sign.SHIFT, is_shifted & ~is_flat)]
 
 

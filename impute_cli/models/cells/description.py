@@ -21,6 +21,7 @@ from impute_cli.models.stats.neighbours import Edges, nearest_readings
 
 _LAG_WEIGHTS = np.array([1.0, 0.7, 0.5])
 _MOST_DUMMIES = 12
+_MOST_STEPS = 3  # usual ones, for peers that have lost half of what they would tell
 _MOST_BEND, _MOST_OFFSET = 12, 4  # units, and a regression's deviations
 
 
@@ -158,8 +159,9 @@ class Describer:
             _Holes(rows, columns, self._edges, self._signals.near),
         )
         edges, at, across = holes.edges, holes.at, holes.across
-        line = np.where(edges.exist, across(self._x), at(fit.plain))
+        line = np.where(edges.exist, across(self._x), at(fit.unaided))
         told_line, told = self._between_peers(holes, line)
+        line = np.where(edges.exist, line, told_line)
         n_readings, kept = across(signals.n_readings), [1 - at(own) for own in fit.lost]
         trust = ((n_readings - 1) / (n_readings + 1)).clip(0)
         # A regression errs here as it does nearby, and more for each peer that is down.
@@ -171,10 +173,11 @@ class Describer:
         reliance = np.where(
             edges.exist, kept[0] / (1 + (by_levels_doubt / by_changes_doubt) ** 3), 1
         )
-        by_levels, by_changes = (
-            at(fit.by_levels),
-            told_line + kept[1] * (at(fit.by_changes) - told_line),
-        )
+        by_levels = np.where(edges.exist, at(fit.by_levels), line)
+        # Where the close peers are down too, the far ones must not bend the line by much.
+        most = np.maximum(across(signals.roughness), self._weights["usual"][columns])
+        most *= _MOST_STEPS * np.sqrt(holes.span) * (kept[1] + 1e-3) / (1.001 - kept[1])
+        by_changes = told_line + most * np.tanh(kept[1] * (at(fit.by_changes) - told_line) / most)
         # What all subjects share counts as far as the peers do not already tell it.
         shared = holes.bend(self._shared) * edges.exist
         by_changes += shared + kept[1] * (holes.bend(self._untold) * edges.exist - shared)
@@ -245,9 +248,9 @@ class Describer:
         )
         told = Edges(*(part[:, 0] for part in vars(found).values()))
         first, last = (fit.told_fills[own, holes.columns] for own in (told.before, told.after))
-        return line + holes.at(fit.lost[0]) * told.exist * (
-            first + (last - first) * told.share - line
-        ), told
+        lost = holes.at(fit.lost[0])
+        lost = np.where(holes.edges.exist, lost, lost >= 0.5) * told.exist
+        return line + lost * (first + (last - first) * told.share - line), told
 
     def _bends_in_time(self, holes: _Holes) -> Iterator[np.ndarray]:
         """The channel's own cycles and slopes, what all subjects did, and what its peers did just now."""

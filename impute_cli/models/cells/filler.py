@@ -91,12 +91,19 @@ class CellFiller:
                     [cells.start + outputs[:, 0], cells.simple]
                 )
                 quantiles[own, columns], distances[own, columns] = outputs[:, 1:], cells.distance
+        # With no reading of its own, only a regression says that a channel has left the fit's range.
+        has_edge = distances < self._frequency.horizon // self._frequency.step
+        doubt = np.ptp(quantiles, axis=2) * ~has_edge
+        nearby = (
+            fills[:, 1].clip(*self._weights["range"]).clip(fills[:, 1] - doubt, fills[:, 1] + doubt)
+        )
         context = {
             "cell_fills": fills,
             "cell_quantiles": quantiles,
             "depth": (np.log1p(distances) - 1.6) / 1.5,
             "distance": distances,
-            "nearby": fills[:, 1],
+            "nearby": nearby,
+            "line": fills[:, 1] * has_edge,
         }
         if habits:
             tracks = context["tracks"] = np.full((len(rows), 5, known.shape[1]), np.nan, np.float32)

@@ -124,9 +124,11 @@ class _Part:
         slopes, closest = self.weights["slopes"], self.weights["closest"].astype(np.intp)
         theirs = np.take_along_axis(deviations[:, None], closest, axis=2)
         shares = (slopes * theirs / deviations[:, None]) ** 2
-        noise = np.where(
-            shares >= _LEAST_SHARED, deviations[:, None] * np.sqrt(1.002 - shares), np.nan
-        )
+        # A station's channels go wrong together, so they vouch only where no other station can.
+        n_columns, vouches = closest.shape[2] // self.grid.size, shares >= _LEAST_SHARED
+        is_foreign = closest // n_columns != np.arange(closest.shape[2]) // n_columns
+        vouches &= is_foreign | ~(vouches & is_foreign).any(axis=1, keepdims=True)
+        noise = np.where(vouches, deviations[:, None] * np.sqrt(1.002 - shares), np.nan)
         lines, columns = np.nonzero(
             ~self.is_hole & self.grid.by_line(shares[:, 0] >= _LEAST_SHARED)
         )
@@ -219,6 +221,9 @@ class Peers:
             return own * slopes
 
         return self._lifted(of)
+
+    def means(self) -> np.ndarray:
+        return self._lifted(lambda part: np.broadcast_to(part.means, part.laid.shape))
 
     def without(self, excess: np.ndarray) -> np.ndarray:
         """How the fills would change if each reading were lower by its excess."""

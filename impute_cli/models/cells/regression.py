@@ -35,6 +35,9 @@ class Regression:
             peers.doubts("levels"), peers.doubts("changes"), strict=True
         )
         self.plain = peers.fill("levels", x * 0)
+        # With no reading to correct it by, a regression on all peers drifts in another season.
+        closest = peers.means() + (peers.closest(0) + peers.closest(1)) / 2
+        self.unaided = (self.plain + closest) / 2
         residuals = peers.residuals("levels")
         rough = peers.fill("levels", self._carried(residuals, around(residuals), near))
         rough += self.lost[0] * near.exist * (near_line - rough)

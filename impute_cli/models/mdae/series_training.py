@@ -20,6 +20,7 @@ from impute_cli.models.stats.outages import OutagePattern
 _CELLS_IN_A_STRETCH = 120_000
 _ROWS_USED = 0.7  # of those that one set of outages touches
 _DEAD_CHANNELS = 0.015
+_ROWS_TO_A_CUT = 601
 
 
 @trains_with_torch
@@ -48,6 +49,9 @@ def train_on_series(
     keys = keys[rows] + np.repeat(np.arange(n_copies), n_rows) * (
         keys[-1] + 2 * frequency.lookahead
     )
+    # Some outages run into the end of a segment, as they do on a live pipe.
+    is_cut = np.arange(len(rows)) % _ROWS_TO_A_CUT == 0
+    keys += 2 * frequency.lookahead * is_cut.cumsum()
     stretches = [
         (
             to_device(np.nan_to_num(task.values[rows[own]]), device),
