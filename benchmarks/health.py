@@ -139,6 +139,7 @@ def with_faults(network, today, station, rng):
         changed(here, **{network.temperature: degrees * 1.8 + 32}),
     )
     yield "a channel times 1,000", shifted, changed(here, **{name: one * 1_000})
+    yield "a channel over 1,000", shifted, changed(here, **{name: one / 1_000})
     yield (
         "a shift of 5 deviations at noon",
         shifted,

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from networks import nightly_bundle
 from support import SAMPLES, cli
 
 # Test workers share the cores, and torch's idle threads would spin against each other.
@@ -36,3 +37,11 @@ def greenhouse_bundle(tmp_path_factory):
     path = tmp_path_factory.mktemp("bundles") / "greenhouse.impute"
     cli("fit", SAMPLES / "greenhouse.csv", "-o", path)
     return path
+
+
+@pytest.fixture
+def nightly():
+    """The command line that cron would run."""
+    with open("plant.impute", "wb") as file:
+        nightly_bundle().write(file)
+    return "impute", "-b", "plant.impute", "-q"

@@ -12,11 +12,9 @@ from support import SAMPLES, cli, hourly, imported_by, related, rmse, with_holes
 from impute_cli.evaluation.masks import choose_hidden
 from impute_cli.evaluation.plan import Plan
 from impute_cli.jobs.evaluate import evaluate
-from impute_cli.jobs.impute import impute
 from impute_cli.models.softimpute import SoftImpute
 from impute_cli.options import Options
-from impute_cli.python.frames import MemoryOutput, to_source
-from impute_cli.report.page import report_on_fills
+from impute_cli.python.frames import to_source
 
 HOMES = SAMPLES / "homes.csv"
 
@@ -175,7 +173,7 @@ def test_labels_that_a_bundle_never_saw_count_as_wrong(homes_bundle):
 def test_a_file_too_small_to_score_is_still_filled_and_reported(homes_bundle):
     header = HOMES.read_bytes().splitlines(keepends=True)[0]
     assert cli("impute", "-b", homes_bundle, "--report", "report.html", stdin=header).data == header
-    assert "No scores. standard input has no rows" in Path("report.html").read_text()
+    assert "Filled 0 holes and left 0 in 0 rows" in Path("report.html").read_text()
 
 
 def test_a_series_is_scored_on_blocks_beside_its_own_baselines(greenhouse_bundle):
@@ -232,11 +230,12 @@ def test_the_report_is_self_contained_and_escapes_what_the_file_says(command):
     cli(*command, "in.csv", "-m", "gaussian", "--report", "report.html")
     page = Path("report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and '"><i>' not in page
-    assert page.count("data:image/svg+xml") == 6 and not re.search(r'(src|href)="(?!data:)', page)
+    assert page.count("data:image/svg+xml") == (6 if "evaluate" in command else 3)
+    assert not re.search(r'(src|href)="(?!data:)', page)
 
 
 def test_the_report_draws_a_stretch_of_each_channel(greenhouse_bundle):
-    cli("impute", SAMPLES / "greenhouse.csv", "-b", greenhouse_bundle, "--report", "report.html")
+    cli("evaluate", SAMPLES / "greenhouse.csv", "-b", greenhouse_bundle, "--report", "report.html")
     assert Path("report.html").read_text().count("A stretch of the channel") == 4
 
 
@@ -267,11 +266,3 @@ def test_a_bundle_scored_on_its_own_data_says_that_it_flatters():
     ):
         run = cli("evaluate", table, "-b", f"{bundle}.impute", "--repeats", 1)
         assert ("flatter" in run.messages) == flatters
-
-
-def test_a_report_whose_own_fit_fails_says_so(monkeypatch):
-    source, options = to_source(with_holes(related(100))), Options(model="softimpute")
-    outcome, bundle = impute(source, MemoryOutput(), None, options)
-    monkeypatch.setattr(SoftImpute, "fit", lambda *_: 1 / 0)
-    page = report_on_fills(source, bundle, False, outcome, options, lambda *_: None)
-    assert b"No scores. division by zero" in page

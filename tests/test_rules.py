@@ -101,8 +101,12 @@ def visits():
     return customers().with_columns(visit=pl.int_range(pl.len()).over("customer_id"))
 
 
+def flagged():
+    return hourly(400).with_columns(temp_qc=pl.Series(np.arange(400) % 37 == 0).cast(pl.Int8))
+
+
 EXAMPLES = [orders, shares, one_hot, prices, customers, chemicals, patients, merged_cells]
-IN_TIME = [alarms, visits]
+IN_TIME = [alarms, visits, flagged]
 
 
 def rule_words(result):

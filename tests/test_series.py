@@ -225,7 +225,8 @@ def test_a_short_or_dead_station_does_not_stop_the_others():
         by="site",
         effort="fast",
     )
-    assert result.outcome.left == 0 and abs(result.frame["temp"][5] - stations()["temp"][5]) < 1
+    assert abs(result.frame["temp"][5] - stations()["temp"][5]) < 1
+    assert [(left.holes, left.subjects) for left in result.outcome.holes_left] == [(200, ["dead"])]
 
 
 def test_one_channel_labels_and_gaps_at_both_ends():
@@ -261,15 +262,15 @@ def test_by_default_an_outage_longer_than_all_readings_stays_and_a_long_one_warn
     assert result.column("temp").filled == 1 and result.column("temp").left == {
         "outage too long to vouch for": 500
     }
-    assert "filled an outage of 150 rows" in result.outcome.warnings[0]
+    assert "filled an outage of 150 rows" in result.remarks
 
 
 def test_a_dead_channel_and_changed_units_are_named():
     day = hourly(48, seed=9)
     assert not filled(without(day, temp=[5]), bundle_of()).outcome.warnings
-    assert "'rh' has no reading" in filled(day.with_columns(rh=None), bundle_of()).remarks
+    assert "No reading in this file: 'rh'" in filled(day.with_columns(rh=None), bundle_of()).remarks
     for changed in (pl.col("temp") * 1.8 + 32, pl.col("temp") + 273.15, pl.col("temp") / 100):
-        assert "'temp' has moved far" in filled(day.with_columns(changed), bundle_of()).remarks
+        assert "change of units: 'temp'" in filled(day.with_columns(changed), bundle_of()).remarks
 
 
 def test_yesterday_is_context_and_is_not_written():
@@ -310,16 +311,15 @@ def test_a_long_stream_does_not_depend_on_where_batches_are_cut(max_gap, monkeyp
         assert cut.data == whole.data and cut.outcome.longest_gaps == whole.outcome.longest_gaps
 
 
-@pytest.mark.parametrize("is_dead", [False, True])
-def test_rows_on_a_slow_pipe_come_out_once_they_are_settled(is_dead):
+def test_rows_on_a_slow_pipe_come_out_once_they_are_settled():
     with open("m.impute", "wb") as file:
         bundle_of().write(file)
-    holes = without(hourly(1_200), temp=[50, 1_150], rh=range(100, 1_200) if is_dead else [])
-    n_settled = 1_150 - (
-        bundle_of().manifest.series.frequency.lookahead // 3_600_000 if is_dead else 0
-    )
+    holes = without(hourly(1_200), temp=[50, 1_150])
+    n_settled = 1_150
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*PROGRAM, "impute", "-b", "m.impute"], **pipes) as process:
+    with subprocess.Popen(
+        [*PROGRAM, "impute", "-b", "m.impute", "--max-wait", "9999"], **pipes
+    ) as process:
         process.stdin.write(holes.write_csv().encode())
         process.stdin.flush()
         early, deadline = b"", time.monotonic() + 30

@@ -1,6 +1,7 @@
 """Steps far beyond any that a channel takes: spikes that come back, and shifts that stay."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from impute_cli.health.stretch import Readings, quantile
 
@@ -9,31 +10,41 @@ N_AROUND = 12
 _LONGEST_SPIKE = 2
 _TIMES_THE_LARGEST = 2
 _TIMES_THE_SWING = 1.5  # of the readings around a spike, and on either side of a shift
+_TIMES_FOR_A_FRONT = 1.6
 _N_FAULTS_IN_A_FIT = 2
 _LEAST_SHIFT = 0.7  # of a large step
 
 
-def fit_jumps(channel: Readings) -> tuple[float, float]:
-    """The spike and the shift that weather does not explain. The fit's own faults must not set them."""
+def fit_jumps(channel: Readings) -> tuple[float, float, float]:
+    """The spike, the shift and the calm that weather does not explain. The fit's own faults must not set them."""
     sizes = np.abs(channel.changes)
     sizes = sizes[sizes > 0]
     if 2 * len(sizes) < max(len(channel.rows), 4 * N_AROUND) / 2:  # as rain: any step is an event
-        return np.inf, np.inf
+        return np.inf, np.inf, 0
     step = min(quantile(sizes, 0.998), 4 * quantile(sizes, 0.95))
     # Some channels shift by nature, as a total that starts again does.
     shifts = np.sort(
         _shifts(channel, np.flatnonzero(np.abs(channel.changes) > _LEAST_SHIFT * step))[1]
     )
     shift = shifts[:-_N_FAULTS_IN_A_FIT].max(initial=_LEAST_SHIFT * step)
-    return _TIMES_THE_LARGEST * step, _TIMES_THE_LARGEST * shift
+    calm = quantile(sliding_window_view(sizes, N_AROUND).max(axis=1), 0.002)
+    calm = min(calm / 4, 0.9 * quantile(sizes, 0.05))  # one digit up or down is no sign
+    return _TIMES_THE_LARGEST * step, _TIMES_THE_LARGEST * shift, calm
 
 
 def find_jumps(
-    channel: Readings, steps: np.ndarray, limits: np.ndarray
+    channel: Readings, steps: np.ndarray, is_vouched_for: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which readings are spikes, and which begin a new level. `steps` is each row's time, in steps."""
     is_spike, is_shift = np.zeros((2, len(channel.rows)), bool)
-    starts = np.flatnonzero(np.abs(channel.changes) > limits.min())
+    # In a larger unit a channel still moves, but by less than it ever did.
+    sizes = np.abs(channel.changes)
+    if (sizes[moves := np.flatnonzero(sizes > 0)] < limits[2]).any():
+        steps_taken = Readings(
+            moves, sizes[moves], np.diff(np.cumsum(~channel.follows)[moves], prepend=-1) == 0
+        )
+        is_shift[moves] = steps_taken.lasting(steps_taken.values < limits[2], N_AROUND)
+    starts = np.flatnonzero(sizes > limits[:2].min())
     if not len(starts):
         return is_spike, is_shift
     # A spike in a segment's first reading has only its way back.
@@ -43,7 +54,9 @@ def find_jumps(
         is_spike[spikes[sizes > limits[0]]] = True
     after, sizes = _shifts(channel, starts)
     apart = np.sqrt((steps[channel.rows[starts]] - steps[channel.rows[starts - 1]]).clip(1))
-    is_shift[after[sizes > limits[1] * apart]] = True
+    # A front passes all stations alike.
+    doubt = np.where(is_vouched_for[after[:, -1]], _TIMES_FOR_A_FRONT, 1)
+    is_shift[after[sizes > limits[1] * apart * doubt]] = True
     return is_spike, is_shift
 
 

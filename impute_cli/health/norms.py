@@ -48,7 +48,7 @@ def fit_norms(
         "departures": fit_departures(stretch, neighbours, spec.frequency),
     }
     is_measured = np.array(list(map(_is_measured, stretch.inputs[: shape.n_numbers])))
-    norms["flats"][~is_measured, 0] = norms["jumps"][~is_measured] = np.inf
+    norms["flats"][~is_measured, 0] = norms["jumps"][~is_measured, 0] = np.inf
     # What comes in bursts, as rain does, has no usual level either.
     has_no_level = np.isinf(norms["jumps"][:, 0])
     norms["seasons"][has_no_level], norms["departures"][has_no_level] = (-np.inf, np.inf), np.inf

@@ -14,14 +14,15 @@ from impute_cli.health.flats import find_flats
 from impute_cli.health.jumps import LASTING, N_AROUND, find_jumps
 from impute_cli.health.neighbours import departures
 from impute_cli.health.norms import is_dated
-from impute_cli.health.seasons import seasons_of
+from impute_cli.health.seasons import beyond_the_season, seasons_of
 from impute_cli.health.stretch import Stretch
 from impute_cli.layout.series import Placed, SeriesSpec
 from impute_cli.layout.timeline import Timeline
 from impute_cli.models.contract import Weights
 
 _CELLS_AT_ONCE = 250_000
-_FAR_APART, _LONG_APART = 3, 10  # times the limit, and readings
+_NEARLY, _FAR_APART = 0.7, 3  # times a limit
+_LONG_APART = 10  # readings
 _NO_CELLS = np.zeros((2, 0), np.int64)
 
 
@@ -145,14 +146,21 @@ class Watch:
         )
         for j in np.flatnonzero(np.isfinite(norms["jumps"][:, 0])).tolist():
             channel = stretch.channels[j]
-            rows, (low, high) = channel.rows, norms["seasons"][j].T
-            is_spike[rows, j], has_jumped = find_jumps(channel, steps, norms["jumps"][j])
-            levels, own = stretch.values[rows, j], seasons[rows]
+            rows = channel.rows
             departure = distances[rows, j] / norms["departures"][j]
-            is_off = (levels < low[own]) | (levels > high[own]) | (departure > _FAR_APART)
+            is_spike[rows, j], has_jumped = find_jumps(
+                channel, steps, departure < 1, norms["jumps"][j]
+            )
+            oddness = np.fmax(
+                beyond_the_season(stretch.values[rows, j], norms["seasons"][j][seasons[rows]]),
+                departure,
+            )
             # A plume or a shower passes; a sensor that is only a little off stays so.
-            is_apart = channel.lasting(departure > 1, _LONG_APART)
-            is_shifted[rows, j] = has_jumped | is_apart | channel.lasting(is_off, LASTING)
+            is_off = channel.lasting(oddness > 1, LASTING) & channel.lasting(
+                oddness > _NEARLY, _LONG_APART
+            )
+            is_off |= channel.lasting(oddness > _FAR_APART, LASTING)
+            is_shifted[rows, j] = has_jumped | is_off
         return [(Sign.FLAT, is_flat), (Sign.SPIKE, is_spike), (Sign.SHIFT, is_shifted & ~is_flat)]
 
 

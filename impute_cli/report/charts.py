@@ -124,7 +124,7 @@ def stretch(
         )
         axes.fill_between(times, low, high, color=FILLED, alpha=0.16, lw=0)
         axes.plot(times, np.where(is_near, values, np.nan), color=FILLED, lw=1.4)
-        axes.plot(times, np.where(is_hole, np.nan, values), color=INK, lw=1.2)
+        axes.plot(times, np.where(is_hole, np.nan, values), ".-", color=INK, lw=1.2, ms=1.5)
         if truth is not None:
             axes.plot(times, truth[some], ".", color=TRUE, ms=2.5)
         ticks = times[np.linspace(0, len(times) - 1, 7).round().astype(int)[1::2]]

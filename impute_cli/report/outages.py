@@ -57,16 +57,19 @@ def outage_cards(audit: Audit, recorder: Recorder, norms: Weights) -> Iterator[d
         pl.col("position").is_in(drawn),
         pl.col("first") != NO_TIME,
     )
-    # Of a whole station's outage one channel is shown, and each time another.
-    turn = pl.int_range(pl.len()).over("position")
-    runs = runs.sort("cells", descending=True, maintain_order=True).sort(
-        -pl.col("cells"), turn, maintain_order=True
-    )
-    outages = runs.group_by("subject", "first", maintain_order=True).agg(
-        "position", pl.first("last", "cells")
+    outages = (
+        runs.sort("cells", descending=True, maintain_order=True)
+        .group_by("subject", "first", maintain_order=True)
+        .agg("position", pl.first("last", "cells"))
     )
     stations, times_shown = places.names(), dict.fromkeys(drawn, 0)
-    for subject, first, positions, last, _ in outages.head(_MOST_DRAWN).rows():
+    seen: list[tuple[int, int, range]] = []
+    for subject, first, positions, last, _ in outages.head(_MOST_DRAWN**2).rows():
+        if len(seen) == _MOST_DRAWN or any(
+            s == subject and p in positions and first in span for s, p, span in seen
+        ):
+            continue
+        # Of a whole station's outage one channel is shown, and each time another.
         position = min(positions, key=lambda p: (bool(columns[p].kind_of(Angle)), times_shown[p]))
         times_shown[position] += 1
         closest = closest_channels(
@@ -79,6 +82,7 @@ def outage_cards(audit: Audit, recorder: Recorder, norms: Weights) -> Iterator[d
             : _MOST_NEIGHBOURS + 1
         ]
         margin = max(last - first, _LEAST_MARGIN * manifest.series.frequency.step)
+        seen.append((subject, position, range(first - margin, last + margin)))
         around = Trace.join(
             [
                 own.take(

@@ -50,11 +50,11 @@ class QualityFlag(Rule, frozen=True, tag="quality flag"):
                 and share >= _USUALLY_GOOD
                 and (channel := _empty_together(known, name, others))
             ):
-                yield cls(name, channel)
+                yield cls(name, channel, n_rows=len(known))
             elif namesakes or (
                 search.clock and (words & _ALONE or words in ({"quality"}, {"quality", "flag"}))
             ):
-                yield cls(name, next(iter(namesakes), None))
+                yield cls(name, next(iter(namesakes), None), n_rows=len(known))
 
     @property
     def names(self) -> tuple[str, ...]:

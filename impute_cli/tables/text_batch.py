@@ -120,7 +120,7 @@ class TextBatch(Batch):
         widths = (self.ends - self.starts) * is_emptied
         lost, nothing = (
             widths.cumsum().reshape(widths.shape),
-            pl.repeat("", is_emptied.sum(), eager=True),
+            pl.repeat("", int(is_emptied.sum()), eager=True),
         )
         data = splice(self.data, self.starts[is_emptied], self.ends[is_emptied], nothing)
         return replace(

@@ -128,10 +128,10 @@ class _Part:
         n_columns, vouches = closest.shape[2] // self.grid.size, shares >= _LEAST_SHARED
         is_foreign = closest // n_columns != np.arange(closest.shape[2]) // n_columns
         vouches &= is_foreign | ~(vouches & is_foreign).any(axis=1, keepdims=True)
+        # Two quantities part with the seasons, and then neither can be blamed.
+        vouches &= is_foreign | (vouches.sum(axis=1, keepdims=True) > 1)
         noise = np.where(vouches, deviations[:, None] * np.sqrt(1.002 - shares), np.nan)
-        lines, columns = np.nonzero(
-            ~self.is_hole & self.grid.by_line(shares[:, 0] >= _LEAST_SHARED)
-        )
+        lines, columns = np.nonzero(~self.is_hole & self.grid.by_line(vouches.any(axis=1)))
         for rank in range(N_CLOSEST):
             own = blocks[lines], rank, columns
             others = self.laid[lines, closest[own]]
@@ -235,10 +235,21 @@ class Peers:
 
         return self._lifted(change)
 
-    def start_from(self, fills: np.ndarray) -> None:
-        for part in self._parts:
-            laid = part.lay(fills) - part.means
-            part.laid = np.where(np.isnan(laid), part.laid, laid)
+    def state(self) -> list[np.ndarray]:
+        return [part.laid for part in self._parts]
+
+    def start_from(self, state: list[np.ndarray], fills: np.ndarray) -> None:
+        """A cell that has no fill or no row moves from that state as its closest channel does."""
+        for part, before in zip(self._parts, state, strict=True):
+            moves = part.lay(fills) - part.means - before
+            lines, columns = np.nonzero(np.isnan(moves))
+            own, followed = part.grid.blocks[lines], np.zeros(len(lines))
+            for rank in reversed(range(N_CLOSEST)):
+                theirs = moves[lines, part.weights["closest"][own, rank, columns]]
+                slopes = part.weights["slopes"][own, rank, columns]
+                followed = np.where(np.isnan(theirs), followed, slopes * theirs)
+            moves[lines, columns] = followed
+            part.laid = np.where(part.is_hole, before + moves, before)
 
     def fill(self, space: Space, residuals: np.ndarray) -> np.ndarray:
         """So that each hole has the given residual, or keeps its own where that is NaN."""

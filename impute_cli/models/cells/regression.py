@@ -40,6 +40,7 @@ class Regression:
         self.unaided = (self.plain + closest) / 2
         residuals = peers.residuals("levels")
         rough = peers.fill("levels", self._carried(residuals, around(residuals), near))
+        consistent = peers.state()
         rough += self.lost[0] * near.exist * (near_line - rough)
 
         self.residuals = residuals = peers.residuals("levels")
@@ -62,7 +63,8 @@ class Regression:
         self.by_levels = peers.fill("levels", self._carried(residuals, slow, edges))
 
         is_short = near.since + near.until <= _SHORT_GAP
-        peers.start_from(np.where(is_known, x, np.where(is_short, near_line, rough)))
+        starts = np.where(is_short, near_line, np.where(near.exist, rough, np.nan))
+        peers.start_from(consistent, np.where(is_known, x, starts))
         near_fills = self._by_changes(peers, peers.residuals("changes"), near)
         self.closest = [peers.closest(rank) for rank in range(N_CLOSEST)]
         self.smooth, self.steady = (
