@@ -77,14 +77,31 @@ def of(station):
 def evidence_of_faults(network, day):
     """By plain rules that owe nothing to the product."""
     for station in network.stations:
-        own = network.on(day).filter(of(station))
+        whole, at = network.table.filter(of(station)), f"{station} " * bool(station)
         for name in network.channels:
+            one = pl.col(name)
+            own = whole.select(
+                TIME,
+                one,
+                held=pl.len().over(one.rle_id()),
+                least=pl.min_horizontal(one.shift(), one.shift(-1)),
+            ).filter(day == DAY)
             runs = own[name].rle().struct.unnest()
             if (n_empty := runs["len"][-1]) >= 6 and runs["value"][-1] is None:
-                yield f"{station or ''} {name} empty for the last {n_empty} h"
-        longest = own.select(pl.struct(network.channels).rle().struct["len"].max()).item()
-        if longest >= 12 and not own[network.channels].null_count().max_horizontal()[0]:
-            yield f"{station or ''} every channel unchanged for {longest} h"
+                yield f"{at}{name} empty for the last {n_empty} h"
+            for value, n_hours in (
+                own.drop_nulls(name).filter(pl.col("held") >= 48)[name, "held"].rows()[11:12]
+            ):
+                yield f"{at}{name} at {value:.4g} for {n_hours} h"
+            for value, least in own.filter(pl.col("least") > 100, one < pl.col("least") / 30)[
+                name, "least"
+            ].rows():
+                yield f"{at}{name} {value:g} between two readings of {least:g} or more"
+        own = whole.filter(day == DAY)[network.channels]
+        if (longest := own.to_struct().rle().struct["len"].max()) >= 12 and len(
+            own.drop_nulls()
+        ) == len(own):
+            yield f"{at}every channel unchanged for {longest} h"
 
 
 def mail(name, network, bundle):
@@ -208,7 +225,7 @@ def dead_station(network, bundle):
         row(
             name,
             *np.sqrt((errors[:, ~np.isnan(errors).any(axis=0)] ** 2).mean(axis=1)).tolist(),
-            float(np.isfinite(errors[0]).sum() / np.isfinite(errors[1]).sum()),
+            float(np.isfinite(errors[0, np.isfinite(errors[1])]).mean()),
         )
 
 

@@ -20,7 +20,7 @@ def commands_page():
     lines += [
         "Data goes to standard output, and the summary or `--json` to standard error; `evaluate`, `inspect`",
         "and `models` write their result to standard output. A list of columns is comma-separated, or the",
-        "option repeated. An option wins over its environment variable.",
+        "option repeated. An option wins over its environment variable, and that over the `--config` file.",
         "",
         " ".join(root.help.rpartition("\b")[2].split()),
     ]

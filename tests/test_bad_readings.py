@@ -92,6 +92,9 @@ def test_a_quality_flag_is_never_filled(name):
     result = filled(table, model="interpolate")
     assert result.frame[name].equals(table[name]) and not result.frame["temp"].has_nulls()
     assert result.outcome.left == 0
+    assert (
+        not filled(table, model="interpolate", fill_where=f"{name}: true").frame[name].has_nulls()
+    )
 
 
 def test_max_gap_can_be_given_for_one_column():

@@ -49,6 +49,9 @@ def test_shell_examples_run(page):
         assert (done.stdout, done.stderr) == ("", "") and len(
             list(Path("clean").glob("2*.csv"))
         ) == 1
+    for text in blocks(page, "toml"):
+        Path("shown.toml").write_text(text)
+        assert not cli("impute", "today.csv", "--config", "shown.toml", "--max-gap", 999).messages
 
 
 def test_python_examples_run():

@@ -44,6 +44,7 @@ def find_jumps(
             moves, sizes[moves], np.diff(np.cumsum(~channel.follows)[moves], prepend=-1) == 0
         )
         is_shift[moves] = steps_taken.lasting(steps_taken.values < limits[2], N_AROUND)
+        is_shift[moves] |= steps_taken.lasting(steps_taken.values < limits[2] / 3, LASTING - 2)
     starts = np.flatnonzero(sizes > limits[:2].min())
     if not len(starts):
         return is_spike, is_shift

@@ -149,7 +149,7 @@ class Watch:
             rows = channel.rows
             departure = distances[rows, j] / norms["departures"][j]
             is_spike[rows, j], has_jumped = find_jumps(
-                channel, steps, departure < 1, norms["jumps"][j]
+                channel, steps, departure < 0.5, norms["jumps"][j]
             )
             oddness = np.fmax(
                 beyond_the_season(stretch.values[rows, j], norms["seasons"][j][seasons[rows]]),
