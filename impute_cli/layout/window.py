@@ -63,7 +63,10 @@ class Window:
                 rows = replace(rows, is_hurried=is_early[: len(rows)])
             yield rows, Neighbourhood(values, timeline, places[first : first + len(rows)])
             first += len(rows)
-        kept = np.flatnonzero(self._is_needed(times.elapsed, circles, is_open, first))
+        starts = self._starts(times.elapsed, circles, is_open, first)
+        edges = self._earliest_edges(values, timeline, starts[circles[order]])
+        np.minimum.at(starts, circles[order], edges)
+        kept = np.flatnonzero(times.elapsed >= starts[circles] - self._frequency.reach)
         self._held = [(arrived[kept], times.take(kept))]
 
     def _settled_until(
@@ -82,12 +85,23 @@ class Window:
         )
         return until.clip(earliest, latest)[which]
 
-    def _is_needed(
+    def _starts(
         self, elapsed: np.ndarray, circles: np.ndarray, is_open: np.ndarray, first_pending: int
     ) -> np.ndarray:
-        """Whether a pending or future row can look back to each."""
+        """For each circle, the earliest time of a pending or future row."""
         latest, earliest = np.full(len(circles), _ALWAYS), np.full(len(circles), _NEVER)
         np.maximum.at(latest, circles[is_open], elapsed[is_open])
         earliest[latest > _ALWAYS] = latest[latest > _ALWAYS]
         np.minimum.at(earliest, circles[first_pending:], elapsed[first_pending:])
-        return elapsed >= earliest[circles] - self._frequency.lookahead
+        return earliest
+
+    def _earliest_edges(
+        self, values: np.ndarray, timeline: Timeline, starts: np.ndarray
+    ) -> np.ndarray:
+        """For each row's segment. A fill needs each channel's last reading before its circle's start."""
+        times, is_first = timeline.elapsed, np.diff(timeline.segments, prepend=-2) != 0
+        if not len(times):
+            return times
+        read_at = np.where(np.isnan(values) | (times >= starts)[:, None], _ALWAYS, times[:, None])
+        edges = np.maximum.reduceat(read_at, np.flatnonzero(is_first)).min(axis=1, initial=_NEVER)
+        return np.maximum(edges[is_first.cumsum() - 1], starts - self._frequency.horizon)

@@ -73,6 +73,11 @@ def take_rows(array: Array, rows: Array) -> Array:
     return array.gather(0, rows)
 
 
+def whole_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]`, several times faster."""
+    return array.take(rows, 0) if isinstance(array, np.ndarray) else array.index_select(0, rows)
+
+
 def running_max(array: Array) -> Array:
     return np.maximum.accumulate(array) if isinstance(array, np.ndarray) else array.cummax(0).values
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from impute_cli.layout.timeline import Frequency
-from impute_cli.models.arrays import Array, cast, namespace, to_device
+from impute_cli.models.arrays import Array, cast, namespace, to_device, whole_rows
 from impute_cli.models.stats.neighbours import Edges
 
 _FIXED_POINT = 2.0**16  # sums of integers are exact, wherever a batch begins
@@ -86,7 +86,9 @@ class WindowMean:
     def _sums(self, values: Array) -> Array:
         xp = namespace(values)
         sums = cast(xp.concat([values[:1] * 0, values]), xp.int64).cumsum(0)
-        return cast(sums[self._window[1]] - sums[self._window[0]], xp.float32)
+        return cast(
+            whole_rows(sums, self._window[1]) - whole_rows(sums, self._window[0]), xp.float32
+        )
 
 
 class Signals:
@@ -124,7 +126,7 @@ class Signals:
     def average(
         signal: Array, known: Array, lags: list[tuple[Array, Array]], otherwise: Array = 0
     ) -> Array:
-        total = sum(signal[rows] * weight for rows, weight in lags)
+        total = sum(whole_rows(signal, rows) * weight for rows, weight in lags)
         return (total + 0.1 * otherwise) / (
-            sum(known[rows] * weight for rows, weight in lags) + 0.1
+            sum(whole_rows(known, rows) * weight for rows, weight in lags) + 0.1
         )
