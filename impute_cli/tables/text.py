@@ -211,7 +211,7 @@ class TextTable(Table):
             if size > MAX_ROW_BYTES or records.n_fields_left_over > MAX_COLUMNS:
                 self._check_sizes(records)
             if len(self._pending) > size:
-                size *= 4
+                size = min(4 * size, MAX_ROW_BYTES + 1)
             self._read(size + 1 - len(self._pending))
 
     def _check_sizes(self, records: Records) -> None:
