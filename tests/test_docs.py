@@ -79,7 +79,9 @@ def test_examples_on_imagined_files_are_valid_command_lines():
 
     commands = typer.main.get_command(app).commands
     lines = "\n".join(block for page in PAGES for block in blocks(page, "console"))
-    examples = [shlex.split(found) for found in re.findall(r"impute-cli ((?:'[^'\n]*'|[^|>)\n])*)", lines)]
+    examples = [
+        shlex.split(found) for found in re.findall(r"impute-cli ((?:'[^'\n]*'|[^|>)\n])*)", lines)
+    ]
     assert len(examples) > 20
     for name, *words in examples:
         commands[name].make_context(name, words)

@@ -12,6 +12,7 @@ from impute_cli.engine.checkup import own_steps
 from impute_cli.engine.decode import Filled
 from impute_cli.engine.observers import Observer, Setting, expected_errors, spots_of
 from impute_cli.engine.outcome import WHY_LEFT, why_not_filled
+from impute_cli.tables.base import nameless
 from impute_cli.tables.formats import Format
 from impute_cli.tables.stream import compressed
 
@@ -102,7 +103,10 @@ class Audit(Observer):
 
     def _cells(self, filled: Filled, position: int) -> pl.DataFrame:
         rows, column = filled.rows, self.setting.codec.columns[position]
-        own = np.flatnonzero(rows.readings[position].is_hole & (column.role != Role.FLAG))
+        is_padding = column.name == nameless(position) and not column.is_filled
+        own = np.flatnonzero(
+            rows.readings[position].is_hole & (not is_padding and column.role != Role.FLAG)
+        )
         (subjects, times, starts), fates = spots_of(rows)[own].T, rows.fates[own, position]
         ends, lines = starts + 1, filled.batch.places_of(position)[own].astype(np.int64)
         if step := self._steps.get(position):  # the rows between are other variables'

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -17,10 +17,9 @@ from impute_cli.layout.segments import key_text, names_no_one, subject_names
 from impute_cli.layout.timeline import ticks_of
 from impute_cli.options import ReadOptions
 from impute_cli.scratch import Spool
-from impute_cli.tables.base import Batch, Table, numbered
+from impute_cli.tables.base import Batch, Table, TableView, numbered
 from impute_cli.tables.cells import Cells
 from impute_cli.tables.source import Source
-from impute_cli.tables.waiting import Waiting
 
 _CELLS_AT_ONCE, _ROWS_IN_A_SHELF = 200_000, 300_000
 _LATENESS = 2  # steps by which a row may trail the ones before it in a stream
@@ -34,7 +33,7 @@ class Keeper(Protocol):
         """Is told of each of the file's batches, and which rows of it went into the wide table."""
 
 
-class Pivot(Table):
+class Pivot(TableView):
     """It is its own source. Unless it streams, the wide rows wait on disk and can be read again."""
 
     has_header = True
@@ -93,20 +92,8 @@ class Pivot(Table):
         for rows in held:
             yield from self._widened(_with_their_row(rows, hurried))
 
-    def describe(self) -> dict[str, Any]:
-        return self._table.describe()
-
-    def notes(self) -> list[str]:
-        return self._table.notes()
-
-    def warnings(self) -> list[str]:
-        return self._table.warnings()
-
     def is_slow(self) -> bool:
         return not self.is_replayable and self._table.is_slow()
-
-    def limit_waiting(self, waiting: Waiting) -> None:
-        self._table.limit_waiting(waiting)
 
     def overdue_line(self) -> int:
         return -1 if self.is_replayable else self._table.overdue_line()

@@ -149,6 +149,33 @@ class Writer(Protocol):
         return []
 
 
+class TableView(Table):
+    """Another table's rows in another form."""
+
+    _table: Table
+
+    def describe(self) -> dict[str, Any]:
+        return self._table.describe()
+
+    def notes(self) -> list[str]:
+        return self._table.notes()
+
+    def warnings(self) -> list[str]:
+        return self._table.warnings()
+
+    def share_read(self) -> float:
+        return self._table.share_read()
+
+    def is_slow(self) -> bool:
+        return self._table.is_slow()
+
+    def limit_waiting(self, waiting: Waiting) -> None:
+        self._table.limit_waiting(waiting)
+
+    def overdue_line(self) -> int:
+        return self._table.overdue_line()
+
+
 def numbered(batches: Iterable[Batch], first_row: int = 0) -> Iterator[tuple[Batch, int]]:
     """Each batch with the number of rows before it."""
     for batch in batches:

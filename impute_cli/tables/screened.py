@@ -4,21 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from impute_cli.options import ReadOptions
-from impute_cli.tables.base import Batch, Table, numbered
+from impute_cli.tables.base import Batch, Table, TableView, numbered
 from impute_cli.tables.source import Source
-from impute_cli.tables.waiting import Waiting
 
 Screen = Callable[
     [Batch, int], Mapping[int, np.ndarray]
 ]  # given its first row, a batch's bad rows by column
 
 
-class ScreenedTable(Table):
+class ScreenedTable(TableView):
     def __init__(self, table: Table, screen: Screen) -> None:
         self._table, self._screen, self._rejected = table, screen, Counter[str]()
         self.name, self.names, self.has_header = table.name, table.names, table.has_header
@@ -35,27 +33,6 @@ class ScreenedTable(Table):
     @property
     def stored(self) -> Table:
         return self._table.stored
-
-    def describe(self) -> dict[str, Any]:
-        return self._table.describe()
-
-    def notes(self) -> list[str]:
-        return self._table.notes()
-
-    def warnings(self) -> list[str]:
-        return self._table.warnings()
-
-    def share_read(self) -> float:
-        return self._table.share_read()
-
-    def is_slow(self) -> bool:
-        return self._table.is_slow()
-
-    def limit_waiting(self, waiting: Waiting) -> None:
-        self._table.limit_waiting(waiting)
-
-    def overdue_line(self) -> int:
-        return self._table.overdue_line()
 
     def _screened(self, batch: Batch, first_row: int) -> Batch:
         bad = {column: rows for column, rows in self._screen(batch, first_row).items() if len(rows)}

@@ -102,7 +102,7 @@ class TextTable(Table):
                 self._pending = self._pending[records.offsets[n_settled] :]
                 self._line += int(records.lines[n_settled])
             yield from self._while_quiet()
-            self._read(max(size, len(self._pending)))
+            self._read(max(size, min(len(self._pending), MAX_ROW_BYTES - len(self._pending))))
         if not has_yielded:  # a header alone is one batch, of no rows
             yield self.head
 
