@@ -90,7 +90,9 @@ def evidence_of_faults(network, day):
             if (n_empty := runs["len"][-1]) >= 6 and runs["value"][-1] is None:
                 yield f"{at}{name} empty for the last {n_empty} h"
             for value, n_hours in (
-                own.drop_nulls(name).filter(pl.col("held") >= 48)[name, "held"].rows()[11:12]
+                own.drop_nulls(name)
+                .filter(pl.col("held") >= 48, one > whole[name].quantile(0.05))[name, "held"]
+                .rows()[11:12]
             ):
                 yield f"{at}{name} at {value:.4g} for {n_hours} h"
             for value, least in own.filter(pl.col("least") > 100, one < pl.col("least") / 30)[

@@ -18,7 +18,7 @@ from impute_cli.layout.long_form import LongForm
 from impute_cli.layout.series import SeriesSpec
 from impute_cli.migration import from_format_1
 from impute_cli.models.contract import Shape, Weights, under_prefix
-from impute_cli.models.predictor import Predictor, PredictorSettings
+from impute_cli.models.label.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import entry, model_class
 from impute_cli.models.stacker import Stack
 from impute_cli.models.uncertainty.calibration import Calibration
@@ -102,12 +102,14 @@ class Bundle:
         return neighbours | under_prefix("health", self.weights)
 
     def predictor(self, device: str = "cpu") -> Predictor:
-        target, calibration = self.manifest.schema.target, self.calibration(device)
-        if not (target and calibration):
+        schema, weights = self.manifest.schema, under_prefix("predictor", self.weights)
+        if not (target := schema.target) or self.manifest.predictor is None:
             raise UsageError("This bundle has no label to predict. Fit one with --target.")
         settings = msgspec.convert(self.manifest.predictor, PredictorSettings)
         n_classes = len(target.labels.names) if target.labels else 0
-        return Predictor(calibration, settings, n_classes, under_prefix("predictor", self.weights))
+        return Predictor(
+            shape_of(schema.inputs), self.calibration(device), settings, n_classes, weights
+        )
 
     def checksum(self) -> str:
         return _checksum(msgspec.json.encode(self.manifest), self.weights)

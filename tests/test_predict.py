@@ -8,6 +8,9 @@ import pytest
 from support import SAMPLES, cli, imported_by, related, with_holes, without
 
 import impute_cli
+from impute_cli.jobs.predict import predict
+from impute_cli.options import Options
+from impute_cli.python.frames import MemoryOutput, to_source
 
 TRUTH = related(700)
 HOLES = with_holes(TRUTH, columns=["u", "v"])
@@ -18,6 +21,7 @@ TRAIN, TEST = HOLES[:500], HOLES[500:]
     ("model", "settings"),
     [
         (None, {}),
+        ("forest", {}),
         ("grape", {}),
         ("mean", {"mask": True}),
         ("gaussian", {"draws": 5}),
@@ -47,7 +51,7 @@ def test_the_file_comes_back_with_one_more_column():
     homes = SAMPLES / "homes.csv"
     run = cli("predict", homes, "--target", "price", "--json")
     assert (
-        run.log["model"] == "forest"
+        run.log["model"] == "stack"
         and run.log["held_out"]["error"] < run.log["held_out"]["baseline"] / 2
     )
     assert [
@@ -113,3 +117,50 @@ def test_intervals_cover_a_numeric_label():
         table[2_000:], interval=0.8
     )
     assert 0.74 < result["w"].is_between(result["w_lower"], result["w_upper"]).mean() < 0.87
+
+
+@pytest.mark.parametrize("model", [None, "mean"])
+def test_each_row_gets_its_own_interval(model):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, 3_000)
+    table = pl.DataFrame(
+        {"x": x, "z": rng.normal(size=3_000), "y": x**2 * rng.normal(1, 0.2, 3_000)}
+    ).select(pl.all().round(2))
+    result = (
+        impute_cli.fit(table[:2_000], target="y", model=model, effort="fast")
+        .predict(table[2_000:], interval=0.9)
+        .sort("x")
+    )
+    for fifth in result.iter_slices(200):
+        assert 0.83 < fifth["y"].is_between(fifth["y_lower"], fifth["y_upper"]).mean() < 0.99
+    widths = result["y_upper"] - result["y_lower"]
+    assert widths[-200:].mean() > 5 * widths[:200].mean()
+
+
+def test_probabilities_are_calibrated():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3_000, 4)).round(2)
+    chance = 1 / (1 + np.exp(-x[:, 0] - x[:, 1] * x[:, 2] / 2))
+    table = pl.DataFrame(x).with_columns(y=np.where(rng.random(3_000) < chance, "yes", "no"))
+    result = impute_cli.fit(table[:2_000], target="y", effort="fast").predict(
+        table[2_000:], proba=True
+    )
+    assert np.abs(result["y_proba_yes"].to_numpy() - chance[2_000:]).mean() < 0.055
+
+
+def test_predicting_on_the_spot_trains_no_model_that_fills(monkeypatch):
+    monkeypatch.setattr("impute_cli.engine.train.hold_out", None)
+    outcome = predict(to_source(HOLES), MemoryOutput(), None, Options(target="w"))
+    assert outcome.held_out.error < outcome.held_out.baseline / 3
+
+
+@pytest.mark.parametrize("n_labelled", [7, 20, 70])
+@pytest.mark.parametrize("columns", [["u", "v"], ["kind"], ["u", "kind"]])
+def test_few_labels_and_any_sort_of_column_give_a_prediction(n_labelled, columns):
+    table = HOLES[:200].select(
+        *columns, "w", y=pl.when(pl.col("w") > 190).then(pl.lit("big")).otherwise(pl.lit("small"))
+    )
+    for target, other, options in (("w", "y", {"interval": 0.9}), ("y", "w", {"proba": True})):
+        few = without(table.drop(other), **{target: range(n_labelled, 200)})
+        result = impute_cli.fit(few, target=target, effort="fast").predict(table, **options)
+        assert not any(own.has_nulls() for own in result.select(f"^{target}_.*$"))

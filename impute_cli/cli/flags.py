@@ -124,7 +124,7 @@ MODEL = {
             "--model",
             "-m",
             metavar="MODEL",
-            help="One of `impute-cli models`. Default: mdae, or forest with --target.",
+            help="One of `impute-cli models`. Default: mdae; for a label, a stack of learners.",
         ),
     ]
 }

@@ -45,7 +45,7 @@ def command(
 
 
 def _describe(name: str) -> dict[str, Any]:
-    from impute_cli.models.predictor import PredictorSettings
+    from impute_cli.models.label.predictor import PredictorSettings
     from impute_cli.models.settings import list_settings
 
     found, kinds = entry(name), {}

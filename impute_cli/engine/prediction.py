@@ -35,23 +35,20 @@ class Predictions:
             raise UsageError(
                 f"--interval needs a number, and {target.name!r} is classes. Try --proba."
             )
-        self._shifts = (
-            (0, *self._predictor.error_bounds(options.interval)) if options.interval else (0,)
-        )
-        parts = ["predicted", "lower", "upper"][: len(self._shifts)]
+        self._level = options.interval
+        parts = ["predicted", *["lower", "upper"] * bool(self._level)]
         if options.proba and target.labels:
             parts += [f"proba_{label}" for label in target.labels.names]
         self.added_names = [f"{target.name}_{part}" for part in parts]
 
     def values(self, rows: Rows) -> np.ndarray:
         """(rows, classes) probabilities, or the number in its own units and then any bounds."""
-        predicted = self._predictor.predict(rows.matrix.values)
+        predicted = self._predictor.predict(rows.matrix.values, self._level)
         if self.target.labels:
             return predicted
-        ends = (predicted[:, 0] + shift for shift in self._shifts)
         moved = Moved.of(self.target, rows.matrix.has_moved)
         return np.column_stack(
-            [settle(unstandardize(end, self.target), self.target, moved) for end in ends]
+            [settle(unstandardize(end, self.target), self.target, moved) for end in predicted.T]
         )
 
     def patch(self, filled: Filled) -> Patch:

@@ -7,10 +7,10 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from impute_cli.bundle import Bundle, Manifest
+from impute_cli.bundle import Bundle, HeldOutError, Manifest
 from impute_cli.columns.column import Role, first_inputs
 from impute_cli.columns.decoding import Moved, settle
-from impute_cli.columns.matrix import Wild, unstandardize
+from impute_cli.columns.matrix import Wild, to_matrix, unstandardize
 from impute_cli.engine.held_out import Split, hold_out
 from impute_cli.engine.prepare import prepare
 from impute_cli.engine.prepared import Prepared
@@ -20,8 +20,8 @@ from impute_cli.health.norms import fit_norms
 from impute_cli.health.stretch import Stretch
 from impute_cli.layout.timeline import longest_run
 from impute_cli.models.contract import Model, Progress, Run, Weights, with_prefix
+from impute_cli.models.label.predictor import Predictor, PredictorSettings
 from impute_cli.models.nn.devices import require_cuda
-from impute_cli.models.predictor import Predictor, PredictorSettings
 from impute_cli.models.registry import DEFAULT_MODEL, DEFAULT_PREDICTOR, entry, model_class
 from impute_cli.models.settings import parse_settings, settings_kinds
 from impute_cli.models.stacker import HeldOut, fit_stack
@@ -61,10 +61,11 @@ def read_for_training(sources: Sequence[Source], options: Options, progress: Pro
 def train(
     prepared: Prepared, options: Options, progress: Progress, is_needed: bool = True
 ) -> Bundle:
-    """Unless a model `is_needed`, the bundle holds only the columns' roles."""
+    """Unless a model `is_needed`, the bundle cannot fill. A stacked label needs none."""
     name, series, schema = model_name(options), prepared.series, prepared.schema
     settings, predictor_settings = _settings(options, bool(series))
-    if is_needed:
+    is_stacked = bool(options.target) and not label_needs_fills(options)
+    if is_needed or is_stacked:
         require_something_to_learn(prepared, needs_a_model=bool(schema.target))
         if not (entry(name).table or series):
             raise ImputeError(
@@ -72,15 +73,20 @@ def train(
             )
     weights: Weights = {}
     scores, longest, neighbours = Scores(schema, {}, ()), 0, {}
+    run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
     if is_needed and schema.inputs:
-        run = Run(options.effort, options.seed, options.device, n_threads(options), progress)
         model = model_class(name, bool(series))(
             prepared.shape, settings, series.frequency if series else None
         )
         with one_blas_thread():
-            split = hold_out(prepared, run, bool(options.target))
-            weights, scores = _fit_and_score(model, split, prepared, predictor_settings)
+            split = hold_out(prepared, run, bool(options.target) and not is_stacked)
+            weights, scores = _fit_and_score(
+                model, split, prepared, None if is_stacked else predictor_settings
+            )
         longest, neighbours = longest_run(~np.isnan(split.task.held_out)), model.neighbours
+    if predictor_settings and is_stacked:
+        with one_blas_thread():
+            weights |= _stack_the_label(prepared, predictor_settings, run, scores.errors)
     if series and prepared.timeline and not series.is_panel:
         stretch = Stretch(
             schema.inputs, prepared.in_order(prepared.matrix.values), prepared.timeline
@@ -113,6 +119,18 @@ def train(
     return Bundle(manifest, weights)
 
 
+def is_stacked_by_default(options: Options) -> bool:
+    """A model, a mask or draws are asked for only to learn the label from them."""
+    return bool(
+        options.target and not (options.model or options.settings.keys() & {"mask", "draws"})
+    )
+
+
+def label_needs_fills(options: Options) -> bool:
+    settings = _settings(options, is_series=False)[1]
+    return bool(settings and settings.learner != "stack")
+
+
 def understood(prepared: Prepared, options: Options, progress: Progress) -> Bundle:
     """All that a fit finds out before it trains a model."""
     return train(
@@ -126,7 +144,10 @@ def understood(prepared: Prepared, options: Options, progress: Progress) -> Bund
 def _settings(options: Options, is_series: bool) -> tuple[Any, PredictorSettings | None]:
     name = model_name(options)
     kinds = settings_kinds(name, is_series, bool(options.target))
-    parsed = parse_settings(name + " on a series" * is_series, kinds, options.settings)
+    given = dict(options.settings)
+    if is_stacked_by_default(options):
+        given.setdefault("learner", "stack")
+    parsed = parse_settings(name + " on a series" * is_series, kinds, given)
     return parsed[0], parsed[1] if options.target else None
 
 
@@ -154,21 +175,13 @@ def _fit_and_score(
     calibration, whole = calibrate(stack, held_out, fills, task), task.whole()
     label_error = {}
 
-    predictor = settings and Predictor(calibration, settings, task.n_classes)
+    predictor = settings and Predictor(model.shape, calibration, settings, task.n_classes)
     if predictor and schema.target and task.target is not None and labels is not None:
         predictor.fit(whole)
         rows = np.flatnonzero(np.isnan(task.target) & ~np.isnan(labels))
-        predicted = predictor.calibrate(whole.values[rows], labels[rows])
-        predicted = predicted.argmax(axis=1) if task.n_classes else predicted[:, 0]
-        target, truth = schema.target, prepared.reading(schema.target.name).values[split.rows]
-        if target.numbers:
-            predicted = settle(
-                unstandardize(predicted, target),
-                target,
-                Moved.of(target, np.zeros(len(rows), bool)),
-            )
-        label_error = held_out_error(
-            target, truth[~np.isnan(task.target)], truth[rows], predicted, np.ones(len(rows))
+        predicted = predictor.calibrate(whole.values[rows], labels[rows], task.run)
+        label_error = _label_error(
+            prepared, split.rows[~np.isnan(task.target)], split.rows[rows], predicted
         )
         whole = replace(whole, target=labels)
 
@@ -186,3 +199,36 @@ def _fit_and_score(
     return {
         f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()
     }, scores
+
+
+def _stack_the_label(
+    prepared: Prepared, settings: PredictorSettings, run: Run, errors: dict[str, HeldOutError]
+) -> Weights:
+    """Adds the label's error to `errors`."""
+    target, values = prepared.schema.target, prepared.matrix.values
+    assert target
+    run.progress("Learning the label", 0)
+    labels = to_matrix([target], [prepared.reading(target.name)], len(values), Wild("all")).values[
+        :, 0
+    ]
+    rows = np.flatnonzero(~np.isnan(labels))
+    predictor = Predictor(
+        prepared.shape, None, settings, len(target.labels.names) if target.labels else 0
+    )
+    errors |= _label_error(
+        prepared, rows, rows, predictor.fit_stack(values[rows], labels[rows], run)
+    )
+    return with_prefix("predictor", predictor.weights)
+
+
+def _label_error(
+    prepared: Prepared, seen: np.ndarray, scored: np.ndarray, predicted: np.ndarray
+) -> dict[str, HeldOutError]:
+    """`seen` and `scored` are rows of the sample."""
+    target = prepared.schema.target
+    assert target
+    truth, written = prepared.reading(target.name).values, predicted.argmax(axis=1)
+    if target.numbers:
+        moved = Moved.of(target, np.zeros(len(scored), bool))
+        written = settle(unstandardize(predicted[:, 0], target), target, moved)
+    return held_out_error(target, truth[seen], truth[scored], written, np.ones(len(scored)))

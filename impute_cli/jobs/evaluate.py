@@ -11,7 +11,7 @@ from impute_cli.columns.sample import Sample
 from impute_cli.engine.prepare import prepare, prepare_for, sample_for
 from impute_cli.engine.prepared import Prepared
 from impute_cli.engine.sampling import draw_sample
-from impute_cli.engine.train import model_name, require_something_to_learn
+from impute_cli.engine.train import is_stacked_by_default, model_name, require_something_to_learn
 from impute_cli.errors import UsageError
 from impute_cli.evaluation.contest import Contest
 from impute_cli.evaluation.fills import Fills
@@ -56,6 +56,8 @@ def evaluate(
     is_series, target = bool(base.series), base.schema.target
     target = target if target and target.name in base.codec.positions else None
     options = replace(options, target=None) if bundle else options
+    if options.target and not plan.models and is_stacked_by_default(options):
+        options = replace(options, settings={"learner": "stack", **options.settings})
     models = plan.models or ([] if bundle else [model_name(options)])
     tried = [Candidate(BUNDLE)] * bool(bundle) + candidates(models, options, is_series)
     rate = (0 if options.target else _DEFAULT_RATE) if plan.rate is None else plan.rate

@@ -62,15 +62,15 @@ def with_bundle(
             require_cuda()
         yield source, bundle, []
         return
-    from impute_cli.engine.train import read_for_training, train  # a bundle's run never loads it
+    # A bundle's run never loads it.
+    from impute_cli.engine.train import label_needs_fills, read_for_training, train
 
     with source.replayable() as source:
         prepared = read_for_training([source], options, progress)
         is_whole = len(prepared.sample.rows) == prepared.sample.n_rows
         is_needed = (
-            not is_whole
-            or options.insert_rows
-            or options.target
-            or prepared.has_holes_for_a_model()
+            label_needs_fills(options)
+            if options.target
+            else not is_whole or options.insert_rows or prepared.has_holes_for_a_model()
         )
         yield source, train(prepared, options, progress, bool(is_needed)), prepared.notes

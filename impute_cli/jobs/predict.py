@@ -29,6 +29,8 @@ def predict(
     target = bundle.manifest.schema.target
     assert target
     outcome.notes += notes
+    if (bundle.manifest.predictor or {}).get("learner") == "stack":
+        outcome.model = "stack"
     outcome.predicted, outcome.left = f"{target.name}_predicted", 0
     outcome.target_role, outcome.held_out = (
         target.role_name,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from impute_cli.errors import UsageError, suggest
-from impute_cli.models.predictor import PredictorSettings
+from impute_cli.models.label.predictor import PredictorSettings
 from impute_cli.models.registry import model_class
 
 

@@ -205,10 +205,10 @@ def _fit_weights(
 
     def by_column(candidates: slice, prior: np.ndarray) -> np.ndarray:
         own, n_cells = grams[..., candidates, candidates].sum(axis=1), counts.sum(axis=1)
-        shared = _least_error(
+        shared = least_error(
             own.sum(axis=0), n_cells.sum(axis=0), prior / prior.sum(), _SHARED_FREEDOM
         )
-        weights = _least_error(own, n_cells, shared, _OWN_FREEDOM)
+        weights = least_error(own, n_cells, shared, _OWN_FREEDOM)
         if n_doubted:
             weights += (shared - weights) / (1 + n_cells / n_doubted)[..., None]
         return weights[:, None]
@@ -221,7 +221,7 @@ def _fit_weights(
             _squared_error(grams.sum(axis=1, keepdims=True), w) + 1e-9 for w in (weights, safe)
         )
         doubt = (np.array(caution)[:, None] * best / without).clip(0, 1)
-        weights = _least_error(grams, counts, weights, _OWN_FREEDOM)
+        weights = least_error(grams, counts, weights, _OWN_FREEDOM)
         weights += doubt[..., None] * (safe - weights)
     return np.ascontiguousarray(weights.transpose(2, 1, 3, 0), np.float32)
 
@@ -230,7 +230,7 @@ def _squared_error(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("...a,...ab,...b->...", weights, grams, weights)
 
 
-def _least_error(
+def least_error(
     grams: np.ndarray, n_cells: np.ndarray, prior: np.ndarray, freedom: float
 ) -> np.ndarray:
     """Minimize wᵀGw plus a pull toward the prior over the simplex, trading weight pair by pair."""

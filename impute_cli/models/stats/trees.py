@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from impute_cli.models.arrays import softmax
 from impute_cli.models.contract import Weights
 
 _LABELS_IN_A_LEAF = 4
 _PATHS_AT_ONCE = 60_000
+_MOST_SHARES = 30_000_000  # nodes times labels, while one forest is grown
+_CELLS_TO_SHARE = 2_000_000
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -103,11 +106,65 @@ def grow_forest(
     **form: Any,
 ) -> Weights:
     """A random forest with MIA splits. `form` goes to scikit-learn."""
+    return _flat_forest(_fitted_forest(features, target, n_labels, rng, threads, **form), n_labels)
+
+
+class Bagged(NamedTuple):
+    weights: Weights
+    unseen: np.ndarray  # each row's prediction by the trees that did not draw it
+    relevance: np.ndarray  # of each feature
+
+
+def grow_bagged(
+    features: np.ndarray,
+    target: np.ndarray,
+    n_labels: int,
+    rng: np.random.Generator,
+    threads: int,
+    n_trees: int,
+    most_drawn: int,
+    leaf: int = 0,
+) -> Bagged:
+    n_rows, p = features.shape
+    forest = _fitted_forest(
+        features,
+        target,
+        n_labels,
+        rng,
+        threads,
+        n_estimators=n_trees,
+        max_samples=min(n_rows, most_drawn, _MOST_SHARES // (n_trees * max(n_labels, 1))),
+        min_samples_leaf=leaf or (2 if n_labels else 3),
+        max_features=min(max(p // 3, min(p, 3)), int(2 * p**0.5) + 1),
+    )
+    # The mean stands in where every tree drew a row.
+    classes = forest.classes_ if n_labels else [0]
+    totals, counts = np.zeros((n_rows, max(n_labels, 1))), np.full((n_rows, 1), 1e-6)
+    totals += 1e-6 * (1 / n_labels if n_labels else target.mean())
+    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        rows = np.flatnonzero(np.bincount(drawn, minlength=n_rows) == 0)
+        own = tree.tree_.predict(np.ascontiguousarray(features[rows], np.float32))
+        totals[rows[:, None], classes] += own.reshape(len(rows), len(classes))
+        counts[rows] += 1
+    return Bagged(_flat_forest(forest, n_labels), totals / counts, forest.feature_importances_)
+
+
+def _fitted_forest(
+    features: np.ndarray,
+    target: np.ndarray,
+    n_labels: int,
+    rng: np.random.Generator,
+    threads: int,
+    **form: Any,
+) -> Any:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     kind = RandomForestClassifier if n_labels else RandomForestRegressor
     forest = kind(random_state=int(rng.integers(2**31)), n_jobs=threads, **form)
-    forest.fit(features, target.astype(int) if n_labels else target)
+    return forest.fit(features, target.astype(int) if n_labels else target)
+
+
+def _flat_forest(forest: Any, n_labels: int) -> Weights:
     trees = []
     for tree in (estimator.tree_ for estimator in forest.estimators_):
         value = tree.value[:, 0, 0]
@@ -125,13 +182,21 @@ def grow_forest(
                 value,
             )
         )
-    return flatten(trees, features.shape[1])
+    return flatten(trees, forest.n_features_in_)
 
 
 def grow_boosting(
-    features: np.ndarray, target: np.ndarray, n_labels: int, rng: np.random.Generator, n_trees: int
+    features: np.ndarray,
+    target: np.ndarray,
+    n_labels: int,
+    rng: np.random.Generator,
+    n_trees: int,
+    held_out: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Weights:
-    """Gradient boosting, in which each split sends its holes on as one block."""
+    """Gradient boosting, in which each split sends its holes on as one block.
+
+    With `held_out` rows it takes longer steps, on some of the features, and stops once they gain no more.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     kind = HistGradientBoostingClassifier if n_labels else HistGradientBoostingRegressor
@@ -144,7 +209,26 @@ def grow_boosting(
         early_stopping=False,
         random_state=int(rng.integers(2**31)),
     )
-    model.fit(features, target.astype(int) if n_labels else target)
+    checks = {}
+    if held_out:
+        is_known = np.isin(held_out[1], target) | (not n_labels)
+        checks = {
+            "X_val": held_out[0][is_known],
+            "y_val": held_out[1][is_known].astype(int if n_labels else float),
+        }
+        model.set_params(
+            early_stopping=True,
+            learning_rate=0.1,
+            max_features=0.4,
+            l2_regularization=1.0,
+            n_iter_no_change=20,
+            tol=1e-5,
+            max_leaf_nodes=int(np.clip(len(target) // 300, 12, 31)),
+            min_samples_leaf=int(np.clip(len(target) // 200, 5, 20)),
+        )
+    # Its steps are so short that threads would only wait for each other.
+    with threadpool_limits(1 if features.size < _CELLS_TO_SHARE else None, "openmp"):
+        model.fit(features, target.astype(int) if n_labels else target, **checks)
     # scikit-learn has no public view of these trees; a test holds our predictions to its own.
     fields = ("feature_idx", "num_threshold", "missing_go_to_left", "right", "is_leaf", "value")
     trees = [

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from impute_cli.models.contract import Inputs, NoSettings, Task, Weights, under_prefix, with_prefix
+from impute_cli.models.contract import (
+    Inputs,
+    NoSettings,
+    Run,
+    Shape,
+    Task,
+    Weights,
+    under_prefix,
+    with_prefix,
+)
+from impute_cli.models.label.ensemble import ensemble_predictions, fit_ensemble
+from impute_cli.models.label.spread import error_bounds, fit_spread
 from impute_cli.models.stats.trees import boosted_sum, forest_average, grow_boosting, grow_forest
 from impute_cli.models.uncertainty.calibration import Calibration
 from impute_cli.models.uncertainty.draws import draw_rows
@@ -16,8 +27,10 @@ _MOST_SHARES = 30_000_000
 
 class PredictorSettings(NoSettings, frozen=True):
     learner: Annotated[
-        Literal["forest", "boosting"],
-        Meta(description="What learns the label: forest, or boosting with block propagation"),
+        Literal["forest", "boosting", "stack"],
+        Meta(
+            description="What learns the label: forest; boosting; or stack, the default with no -m"
+        ),
     ] = "forest"
     mask: Annotated[
         bool, Meta(description="Give the learner which cells were holes, as extra columns")
@@ -38,18 +51,33 @@ class Predictor:
 
     def __init__(
         self,
-        calibration: Calibration,
+        shape: Shape,
+        calibration: Calibration | None,
         settings: PredictorSettings,
         n_classes: int,
         weights: Weights | None = None,
     ) -> None:
-        self._calibration, self._model = calibration, calibration.model
+        self._shape, self._fills = shape, calibration
         self._settings, self._n_classes = settings, n_classes
         self.weights = weights or {}
 
+    @property
+    def _calibration(self) -> Calibration:
+        assert self._fills
+        return self._fills
+
+    def fit_stack(self, values: np.ndarray, target: np.ndarray, run: Run) -> np.ndarray:
+        """It needs no model's fills. Gives each row's prediction by learners that never saw its label."""
+        self.weights, predicted, features = fit_ensemble(
+            values, self._shape, target, self._n_classes, run, self._settings.label_trees
+        )
+        if not self._n_classes:
+            self.weights |= fit_spread(features, predicted[:, 0], target - predicted[:, 0], run)
+        return predicted
+
     def fit(self, task: Task) -> None:
         """Learn from the rows that have a label, unless the model itself has."""
-        if self._model.learns_the_label:
+        if self._calibration.model.learns_the_label:
             return
         assert task.target is not None
         rows = np.flatnonzero(~np.isnan(task.target))
@@ -88,33 +116,37 @@ class Predictor:
             )
         self.weights |= with_prefix("learner", learner)
 
-    def calibrate(self, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """Keep the errors on held-out labels, for intervals, and give the predictions."""
+    def calibrate(self, values: np.ndarray, truth: np.ndarray, run: Run) -> np.ndarray:
+        """Learn from the errors on held-out labels, for intervals, and give the predictions."""
         predicted = self.predict(values)
         if not self._n_classes:
-            self.weights["errors"] = np.sort(truth - predicted[:, 0]).astype(np.float32)
+            self.weights |= fit_spread(values, predicted[:, 0], truth - predicted[:, 0], run)
         return predicted
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        """(rows, 1) standardized numbers, or (rows, classes) probabilities."""
-        if self._model.learns_the_label:
-            return np.concatenate(
-                list(self._model.in_blocks(Inputs(values), self._model.predict_label))
+    def predict(self, values: np.ndarray, level: float | None = None) -> np.ndarray:
+        """(rows, classes) probabilities; or a standardized number and, at a level, its two bounds."""
+        if self._settings.learner == "stack":
+            predicted, features = ensemble_predictions(
+                self.weights, values, self._shape, self._n_classes
             )
+        else:
+            predicted, features = self._from_fills(values), values
+        if not level:
+            return predicted
+        return np.hstack(
+            [predicted, predicted + error_bounds(self.weights, features, predicted[:, 0], level)]
+        )
+
+    def _from_fills(self, values: np.ndarray) -> np.ndarray:
+        if (model := self._calibration.model).learns_the_label:
+            return np.concatenate(list(model.in_blocks(Inputs(values), model.predict_label)))
         learner = under_prefix("learner", self.weights)
         apply = boosted_sum if "start" in learner else forest_average
         tables = self._completions(values, self._settings.draws)
-        return sum(
-            apply(learner, self._features(values, table), self._n_classes) for table in tables
-        ) / len(tables)  # type: ignore[return-value]
-
-    def error_bounds(self, level: float) -> tuple[float, float]:
-        """Split-conformal bounds on a numeric label's error."""
-        errors = self.weights["errors"]
-        if not len(errors):
-            return -3.0, 3.0  # too few labels to hold any out: three of the label's deviations
-        low, high = np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], method="weibull")
-        return min(float(low), 0.0), max(float(high), 0.0)
+        return np.mean(
+            [apply(learner, self._features(values, table), self._n_classes) for table in tables],
+            axis=0,
+        )
 
     def _completions(self, values: np.ndarray, n_draws: int) -> list[np.ndarray]:
         if n_draws:  # seeded by the row's own cells, so that its place in a file does not matter
@@ -127,7 +159,7 @@ class Predictor:
         ]
 
     def _features(self, values: np.ndarray, filled: np.ndarray) -> np.ndarray:
-        parts = [values, filled] if self._model.splits_on_holes else [filled]
+        parts = [values, filled] if self._calibration.model.splits_on_holes else [filled]
         return np.hstack(
             [*parts, *([np.isnan(values)] if self._settings.mask else [])], dtype=np.float32
         )

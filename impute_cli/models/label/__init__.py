@@ -1,0 +1,1 @@
+"""Predict a label from rows with holes."""
