@@ -6,7 +6,7 @@ import signal
 import stat
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -59,7 +59,7 @@ def is_stream(path: str) -> bool:
 
 
 @contextmanager
-def write_whole(path: str, is_in_place: bool = False) -> Iterator[BinaryIO]:
+def write_whole(path: str, is_in_place: bool = False) -> Generator[BinaryIO]:
     """In place, the file that is replaced is also the input, so no one else may be writing it."""
     if not is_stream(path):
         with _replacing(path, is_in_place) as file:
@@ -74,7 +74,7 @@ def write_whole(path: str, is_in_place: bool = False) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _replacing(path: str, is_in_place: bool) -> Iterator[BinaryIO]:
+def _replacing(path: str, is_in_place: bool) -> Generator[BinaryIO]:
     target = os.path.realpath(path)  # a symlink stays, and what it points to is replaced
     folder = os.path.dirname(target)
     old = os.stat(target) if os.path.exists(target) else None

@@ -139,7 +139,7 @@ def load_bundle(path: str) -> Bundle:
         with safetensors.safe_open(path, "numpy") as file:
             envelope = msgspec.json.decode(file.metadata()[_KEY], type=_Envelope)
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, ValueError, TypeError):
+    except safetensors.SafetensorError, ValueError, TypeError:
         raise damaged from None
     if envelope.format > FORMAT:
         raise too_new
@@ -158,7 +158,7 @@ def load_bundle(path: str) -> Bundle:
             calibration.stack.best_guess(calibration.model.lone_row())
         if bundle.manifest.predictor:
             bundle.predictor()
-    except (ValueError, LookupError, TypeError, AssertionError):
+    except ValueError, LookupError, TypeError, AssertionError:
         raise (too_new if envelope.format == FORMAT else damaged) from None
     return bundle
 

@@ -5,9 +5,8 @@ import os
 import pickle
 import tempfile
 from itertools import count
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO
 
-Item = TypeVar("Item")
 _CELLS_IN_MEMORY = 500_000
 
 
@@ -30,7 +29,7 @@ def scratch_file() -> BinaryIO:
     return io.BufferedRandom(file)
 
 
-class Spool(Generic[Item]):
+class Spool[Item]:
     """Things put aside: in memory while they are few, and then on disk."""
 
     def __init__(self) -> None:

@@ -6,15 +6,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
-from typing import TypeVar
 
 import polars as pl
 from threadpoolctl import ThreadpoolController
 
 from impute_cli.options import Options
 
-In = TypeVar("In")
-Out = TypeVar("Out")
 _MOST_IN_FLIGHT = 4  # more would break the promise on memory, for little gain
 
 
@@ -31,7 +28,7 @@ class Borrowed:
         self._restore = ExitStack()
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self) -> Generator[None]:
         with self._lock:
             if not self._n_users:
                 self._restore.enter_context(self._change())
@@ -58,7 +55,7 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def ahead(items: Iterable[Out], n_ahead: int) -> Generator[Out, None, None]:
+def ahead[Out](items: Iterable[Out], n_ahead: int) -> Generator[Out]:
     """The items, drawn by a thread of their own that stays at most `n_ahead` in front."""
     drawn: queue.Queue[tuple[Out] | BaseException | None] = queue.Queue(n_ahead)
     is_wanted = True
@@ -85,7 +82,9 @@ def ahead(items: Iterable[Out], n_ahead: int) -> Generator[Out, None, None]:
             drawn.get_nowait()
 
 
-def ordered_map(function: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:
+def ordered_map[In, Out](
+    function: Callable[[In], Out], items: Iterable[In], threads: int
+) -> Iterator[Out]:
     """`map` on several threads. A slow pipe behind `items` holds back no finished result."""
     if threads == 1:
         yield from map(function, items)

@@ -54,7 +54,7 @@ def rule_sentence(rule: Mapping[str, Any]) -> str:
     return sentence
 
 
-def column_cells(column: "ColumnOutcome", is_fit: bool = False) -> list[str]:
+def column_cells(column: ColumnOutcome, is_fit: bool = False) -> list[str]:
     n_left, n_shown = sum(column.left.values()), column.holes if is_fit else column.filled
     why = ", ".join(
         reason if len(column.left) == 1 else f"{n:,} {reason}" for reason, n in column.left.items()
@@ -69,7 +69,7 @@ def column_cells(column: "ColumnOutcome", is_fit: bool = False) -> list[str]:
     return [column.name, column.role, f"{n_shown:,}", left, why, *errors]
 
 
-def legend(columns: Sequence["ColumnOutcome"]) -> str:
+def legend(columns: Sequence[ColumnOutcome]) -> str:
     if any(column.expected for column in columns):
         return "error: the RMSE or wrong labels to expect in these gaps; line: that of a straight line."
     return "error: held-out RMSE or wrong labels; baseline: that of the mean or mode."
@@ -82,7 +82,7 @@ def rejected_notes(rejected: Mapping[str, int]) -> list[str]:
     return [f"Turned {total} into holes: {', '.join(counts[:8])}{more}."] * bool(counts)
 
 
-def left_sentence(left: "Left") -> str:
+def left_sentence(left: Left) -> str:
     stations = f" of {listing(left.subjects, 4)}" * bool(left.subjects)
     times = f" at {left.first}" if left.first == left.last else f" from {left.first} to {left.last}"
     return f"{left.holes:,} in {listing(left.columns, 4)}{stations}{times * bool(left.first)} ({left.why})"

@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import re
-import sys
+from compression import zstd
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -281,9 +281,6 @@ def test_a_character_cut_by_the_end_of_a_read_is_still_utf8():
 
 
 def test_zstd_with_a_long_window_is_read(expected):
-    zstd = pytest.importorskip(
-        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    )
     packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
     assert filled(packer.compress(CLEAN.encode()) + packer.flush()).data.decode() == expected
 

@@ -73,7 +73,8 @@ def _candidates(app: Any, before: list[str], word: str) -> list[str] | None:
         inputs = [w for flag, w in pairwise(before) if flag not in options or options[flag].is_flag]
         return [
             listed + name
-            for path in filter(os.path.isfile, map(os.path.expanduser, inputs))
+            for path in map(os.path.expanduser, inputs)
+            if os.path.isfile(path)
             for name in _header(path)
         ]
     if kind.startswith("MODEL"):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def show_findings(
-    out: "Console",
+    out: Console,
     rules: Sequence[Mapping[str, Any]],
     kinds: Mapping[str, Sequence[str]],
     most: int,

@@ -156,7 +156,7 @@ def command(
         raise typer.Exit(HOLES_LEFT)
 
 
-def _what_is_left(outcomes: list["Outcome"], names_the_file: bool) -> str:
+def _what_is_left(outcomes: list[Outcome], names_the_file: bool) -> str:
     items = [
         f"{outcome.input}: " * names_the_file + left_sentence(left)
         for outcome in outcomes

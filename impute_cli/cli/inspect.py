@@ -65,7 +65,7 @@ def command(
         )
 
 
-def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
+def _show_bundle(out: Console, facts: dict[str, Any]) -> None:
     sample = (
         f" (a sample of {facts['rows_sampled']:,})" if facts["rows_sampled"] < facts["rows"] else ""
     )
@@ -94,7 +94,7 @@ def _show_bundle(out: "Console", facts: dict[str, Any]) -> None:
     _show_findings(out, facts)
 
 
-def _show_table(out: "Console", facts: dict[str, Any]) -> None:
+def _show_table(out: Console, facts: dict[str, Any]) -> None:
 
     columns, n_rows = facts["columns"], facts["rows"]
     terminal.say(
@@ -137,7 +137,7 @@ def _show_table(out: "Console", facts: dict[str, Any]) -> None:
     )
 
 
-def _show_findings(out: "Console", facts: dict[str, Any]) -> None:
+def _show_findings(out: Console, facts: dict[str, Any]) -> None:
     kinds = {column["name"]: column["kinds"] for column in facts["columns"]}
     if facts["rules"] or any(kinds.values()):
         out.print()
@@ -158,7 +158,7 @@ def _dialect_words(dialect: dict[str, Any]) -> list[str]:
     return ["Text", *filter(None, words)]
 
 
-def _show_map(out: "Console", columns: list[dict[str, Any]]) -> None:
+def _show_map(out: Console, columns: list[dict[str, Any]]) -> None:
     import numpy as np
 
     from impute_cli.engine.hole_map import binned

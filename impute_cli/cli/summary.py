@@ -70,7 +70,7 @@ def show(
 
 
 def show_many(
-    results: Sequence["FileResult"], found: "Found", seconds: float, is_quiet: bool, as_json: bool
+    results: Sequence[FileResult], found: Found, seconds: float, is_quiet: bool, as_json: bool
 ) -> None:
     outcomes = [result.outcome for result in results if result.outcome]
     totals = {

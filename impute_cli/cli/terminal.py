@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -27,13 +27,13 @@ def safe(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def plain(text: str, style: str = "") -> "Text":
+def plain(text: str, style: str = "") -> Text:
     from rich.text import Text
 
     return Text(safe(text), style)
 
 
-def console(stream: TextIO) -> "Console":
+def console(stream: TextIO) -> Console:
     from rich.console import Console
 
     with suppress(AttributeError):
@@ -42,13 +42,13 @@ def console(stream: TextIO) -> "Console":
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
-def say(out: "Console", text: str, style: str = "", is_command: bool = False) -> None:
+def say(out: Console, text: str, style: str = "", is_command: bool = False) -> None:
     """Lines break between words in a terminal, and not at all in a log or a command to copy."""
     out.print(plain(text, style), soft_wrap=is_command or not out.is_terminal)
 
 
 def say_remarks(
-    out: "Console", notes: Sequence[str], warnings: Sequence[str], most: int | None = None
+    out: Console, notes: Sequence[str], warnings: Sequence[str], most: int | None = None
 ) -> None:
     for label, style, remarks in (("note", "", notes), ("warning", "yellow", warnings)):
         for remark in remarks[:most]:
@@ -58,8 +58,8 @@ def say_remarks(
 
 
 def table(
-    headings: Sequence[str], rows: Sequence[Sequence["str | Text"]], numeric: Sequence[str] = ()
-) -> "Table":
+    headings: Sequence[str], rows: Sequence[Sequence[str | Text]], numeric: Sequence[str] = ()
+) -> Table:
     """Columns that are empty in every row are left out."""
     from rich.table import Table
 
@@ -103,7 +103,7 @@ def require_input(path: str) -> None:
 
 
 @contextmanager
-def progress(is_quiet: bool, writes_to_terminal: bool = False) -> Iterator["Progress"]:
+def progress(is_quiet: bool, writes_to_terminal: bool = False) -> Generator[Progress]:
     """A bar on standard error, if that is a terminal. It makes way for data that is going there."""
     global _is_drawing
     if is_quiet or not sys.stderr.isatty():

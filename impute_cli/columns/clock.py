@@ -196,7 +196,9 @@ def _parts_of(
 ) -> tuple[str, ...] | None:
     columns = (as_numbers(own, style, ";") for own in cells if len(cells) > 1)
     spellings = spellings_of([np.unique(own[~np.isnan(own)]) for own in columns])
-    return max(spellings, key=lambda parts: sum(map(is_named, parts, names)), default=None)
+    return max(
+        spellings, key=lambda parts: sum(map(is_named, parts, names, strict=True)), default=None
+    )
 
 
 def _ends_days_at_24(stamps: pl.Series, text: pl.Series, form: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -10,8 +10,6 @@ from msgspec import Meta, Struct
 from impute_cli.columns.kinds.contract import Kind
 from impute_cli.columns.kinds.registry import AnyKind
 from impute_cli.columns.number_text import NumberStyle, Precision
-
-KindT = TypeVar("KindT", bound=Kind)
 
 
 class Role(StrEnum):
@@ -79,11 +77,11 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     kinds: tuple[AnyKind, ...] = ()
     source: str | None = None  # of a feature
 
-    def kind_of(self, wanted: type[KindT]) -> KindT | None:
+    def kind_of[KindT: Kind](self, wanted: type[KindT]) -> KindT | None:
         return next((kind for kind in self.kinds if isinstance(kind, wanted)), None)
 
     @property
-    def inputs(self) -> "list[Column]":
+    def inputs(self) -> list[Column]:
         """What a model reads of it: itself, or the features of its kinds."""
         if not (features := [feature for kind in self.kinds for feature in kind.features()]):
             return [self] if self.is_input else []

@@ -23,9 +23,7 @@ class Moved(NamedTuple):
     by_neighbours: bool = False
 
     @classmethod
-    def of(
-        cls, column: Column, in_the_row: np.ndarray, nearby: np.ndarray | None = None
-    ) -> "Moved":
+    def of(cls, column: Column, in_the_row: np.ndarray, nearby: np.ndarray | None = None) -> Moved:
         """In a series, `nearby` is the standardized level around each cell."""
         numbers = column.numbers
         assert numbers
@@ -35,7 +33,7 @@ class Moved(NamedTuple):
         has_moved = (level < numbers.low - slack) | (level > numbers.high + slack)
         return cls(has_moved, (level < -slack) | (has_moved & (not numbers.is_amount)), True)
 
-    def take(self, cells: np.ndarray | slice) -> "Moved":
+    def take(self, cells: np.ndarray | slice) -> Moved:
         return Moved(self.at_all[cells], self.below_zero[cells], self.by_neighbours)
 
 

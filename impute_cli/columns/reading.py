@@ -29,12 +29,12 @@ class Reading:
     limits: np.ndarray | None = None  # (rows, 2) what such a result lies between; else NaN
 
     @classmethod
-    def join(cls, parts: Sequence["Reading"]) -> "Reading":
+    def join(cls, parts: Sequence[Reading]) -> Reading:
         values, is_hole, *counted, _ = zip(*(vars(part).values() for part in parts), strict=True)
         markers, odd, kept = (sum(own, Counter[str]()) for own in counted)
         return cls(np.concatenate(values), np.concatenate(is_hole), markers, odd, kept)
 
-    def take(self, rows: slice) -> "Reading":
+    def take(self, rows: slice) -> Reading:
         """What has been counted goes with the first rows."""
         counted = Reading(self.values, self.is_hole) if rows.start else self
         limits = None if self.limits is None else self.limits[rows]
@@ -132,7 +132,9 @@ class ColumnReader:
         firsts = words.arg_unique().to_numpy()
         distinct = words.gather(firsts)
         spellings = as_text(distinct).fill_null("").to_list()
-        judged = list(map(self._judge, spellings, reading.values[rows[firsts]].tolist()))
+        judged = list(
+            map(self._judge, spellings, reading.values[rows[firsts]].tolist(), strict=True)
+        )
         if not judged:
             return
         which = words.replace_strict(distinct, np.arange(len(distinct))).to_numpy()

@@ -50,7 +50,7 @@ class Ruled(NamedTuple):
     slack: np.ndarray  # how far rounding may have put a deduced value off
     cells: pl.Series | None = None  # where a rule copies cells, and not values
 
-    def take(self, rows: slice) -> "Ruled":
+    def take(self, rows: slice) -> Ruled:
         return Ruled(
             self.rule[rows],
             self.values[rows],
@@ -74,7 +74,7 @@ class Rows:
     is_hurried: np.ndarray | None = None  # (rows,) a live pipe could not wait for all they need
 
     @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+    def join(cls, parts: Sequence[Rows]) -> Rows:
         """Of several tables with the same columns."""
         if len(parts) == 1:
             return parts[0]
@@ -102,7 +102,7 @@ class Rows:
 
     def leaving(
         self, is_left: np.ndarray, why: Fate | np.ndarray, positions: Sequence[int] | None = None
-    ) -> "Rows":
+    ) -> Rows:
         """With some holes given up, of all columns or of the given ones."""
         if not is_left.any():
             return self
@@ -112,10 +112,10 @@ class Rows:
         )
         return replace(self, fates=fates)
 
-    def unfilled(self) -> "Rows":
+    def unfilled(self) -> Rows:
         return self.leaving(np.array(True), Fate.NOTHING)
 
-    def split(self, n_rows: int) -> "tuple[Rows, Rows]":
+    def split(self, n_rows: int) -> tuple[Rows, Rows]:
         def part(rows: slice, batch: Batch | None) -> Rows:
             matrix = Matrix(*(array[rows] for array in self.matrix))
             readings = [reading.take(rows) for reading in self.readings]

@@ -21,7 +21,7 @@ class Sample:
     decimal: str | None
     notes: list[str] = field(default_factory=list)
     digests: tuple[str, ...] = ()
-    stretches: "Sample | None" = None  # runs of consecutive rows, in case the table is a series
+    stretches: Sample | None = None  # runs of consecutive rows, in case the table is a series
     rejected: Mapping[str, int] = field(default_factory=dict)  # readings that count as holes
 
     @property
@@ -59,7 +59,7 @@ class Sample:
     def cells(self, name: str) -> list[pl.Series]:
         return [table.cells.columns[self._positions[name]] for table in self.tables]
 
-    def hiding(self, hidden: dict[int, np.ndarray]) -> "Sample":
+    def hiding(self, hidden: dict[int, np.ndarray]) -> Sample:
         """A copy of a sample of one table, in which the marked cells of some columns never existed."""
         (table,) = self.tables
         columns, is_quoted = list(table.cells.columns), table.cells.is_quoted.copy()

@@ -1,7 +1,7 @@
 """What users state in polars' SQL, over one row."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from contextlib import contextmanager
 
 import polars as pl
@@ -26,7 +26,7 @@ def check_is_of_one_row(expression: pl.Expr, row: pl.DataFrame) -> None:
 
 
 @contextmanager
-def blaming(statement: str) -> Iterator[None]:
+def blaming(statement: str) -> Generator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, UsageError) as error:

@@ -63,7 +63,7 @@ def can_be(part: str, values: np.ndarray) -> bool:
 def spellings_of(columns: Sequence[np.ndarray]) -> Iterator[tuple[str, ...]]:
     """The ways to read these columns as one time."""
     for parts in SPELLINGS:
-        if len(parts) == len(columns) and all(map(can_be, parts, columns)):
+        if len(parts) == len(columns) and all(map(can_be, parts, columns, strict=True)):
             yield parts
 
 

@@ -139,7 +139,7 @@ def formats_like(text: pl.Series, known: Sequence[str]) -> list[str]:
         .group_by("shape", maintain_order=True)
     )
     found: list[str] = []
-    for examples in sorted(groups.agg(pl.col("text"))["text"], key=len, reverse=True)[:4]:
+    for examples in sorted(groups.agg(pl.col("text"))["text"], key=pl.Series.len, reverse=True)[:4]:
         probe = examples.gather_every(len(examples) // 200 + 1)
         candidates = [*known, *found, *_candidates(probe[0], is_month_first)]
         counts = [parse_times(probe, [form]).count() for form in candidates]

@@ -56,7 +56,7 @@ class Audit(Observer):
         def looked_up(key: pl.Expr, words: dict[int, str]) -> pl.Expr:
             return key.replace_strict(words, default=None, return_dtype=pl.String)
 
-        unfilled = dict(enumerate(map(why_not_filled, codec.columns, codec.uses)))
+        unfilled = dict(enumerate(map(why_not_filled, codec.columns, codec.uses, strict=True)))
         why = looked_up(fate, {int(own): words for own, words in WHY_LEFT.items()})
         rule = looked_up(
             pl.col("rule"), {i: f"rule: {own.describe(columns)}" for i, own in enumerate(rules)}

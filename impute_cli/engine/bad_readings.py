@@ -1,6 +1,6 @@
 """The sources of a run, with the readings that its options reject turned into holes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from impute_cli.bundle import Bundle
@@ -18,7 +18,7 @@ def without_bad_readings(
     bundle: Bundle | None,
     options: Options,
     progress: Progress,
-) -> Iterator[tuple[list[Source], list[Source]]]:
+) -> Generator[tuple[list[Source], list[Source]]]:
     """With no bundle, what is usual is found first, so that no model learns from a fault."""
     own, earlier = (
         [with_na_where(source, options) for source in some] for some in (sources, context)

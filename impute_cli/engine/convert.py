@@ -36,7 +36,7 @@ def _as_text(codec: Codec, batch: Batch, patch: Patch) -> pl.DataFrame:
     """The patched batch with every cell as a string."""
     names = [*codec.table.names, *(column.name for column in patch.added)]
     if isinstance(batch, ArrowBatch):
-        columns = list(map(_written_out, names, batch.patched(patch).columns))
+        columns = list(map(_written_out, names, batch.patched(patch).columns, strict=True))
     else:
         columns = [batch.cells(position).clone() for position in range(len(codec.columns))]
         for position, fill in patch.fills.items():

@@ -6,7 +6,7 @@ read ▸ encode ▸ deduce ▸ arrange in time ▸ estimate ▸ decode
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +36,6 @@ from impute_cli.rules.rulebook import Rulebook
 from impute_cli.tables.base import Batch, Table, numbered
 from impute_cli.tables.source import Source
 from impute_cli.threads import n_threads, one_blas_thread, ordered_map
-
-Result = TypeVar("Result")
 
 
 class Filler:
@@ -84,7 +82,7 @@ class Filler:
         for observer in (*self._observers, self._expected):
             observer.begin(Setting(manifest, self.codec, self.rulebook.rules, places))
 
-    def run(self, request: Request, finish: Callable[[Filled], Result]) -> Iterator[Result]:
+    def run[Result](self, request: Request, finish: Callable[[Filled], Result]) -> Iterator[Result]:
         """`finish` of each batch, in order. It runs on a worker thread."""
         observers = self._observers
         if request.draw != 0:
@@ -99,7 +97,7 @@ class Filler:
             rows = encode(batch, first_row)
             return rows, estimator(rows, None)
 
-        def finished(step: Step) -> tuple[Result, Tallies, list[object]]:
+        def finished(step: Step) -> tuple[Result, Tallies, list[Any]]:
             filled = self._decode(*step(), request)
             tallies = Tallies(self.codec, self.rulebook.rules, filled.rows)
             return finish(filled), tallies, [own.note(filled) for own in observers]

@@ -17,7 +17,7 @@ class GapLengths:
     def __init__(self, n_columns: int, series: SeriesSpec | None) -> None:
         self._series, self.longest = series, np.zeros(n_columns, np.int64)
         self._running = np.zeros((0, n_columns), np.int32)  # of each subject
-        self._segmenter = series and Segmenter(series.clock, series.frequency.step)
+        self._segmenter = Segmenter(series.clock, series.frequency.step) if series else None
 
     @property
     def needs_a_sort(self) -> bool:

@@ -42,7 +42,7 @@ class HoleMap:
             [np.bincount(which[own], minlength=n_bins)[:n_bins] for own in by_column]
         )
 
-    def add(self, later: "HoleMap") -> None:
+    def add(self, later: HoleMap) -> None:
         self.tallies.add(later.tallies)
         self._patterns.update(later._patterns)
         if len(self._patterns) > _MOST_PATTERNS:

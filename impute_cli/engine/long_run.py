@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, starmap
+from itertools import starmap
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from impute_cli.bundle import Bundle, Manifest
 from impute_cli.columns.codec import Codec
 from impute_cli.engine.decode import Filled
-from impute_cli.engine.fill import Filler, Result
+from impute_cli.engine.fill import Filler
 from impute_cli.engine.outcome import ColumnOutcome, Outcome
 from impute_cli.engine.patch import FillPatcher, numbering
 from impute_cli.errors import UsageError, count, listing
@@ -98,13 +98,14 @@ class LongRun:
             ticket = self._batches.put((batch, pivoted), batch.n_rows * len(self.codec.columns))
             self._waiting.append(_Waiting(ticket, first_row, len(pivoted)))
 
-    def run(
+    def run[Result](
         self, filler: Filler, patcher: object, finish: Callable[[Batch, Patch], Result]
     ) -> Iterator[Result]:
         """`finish` of each of the file's batches, in order."""
         assert isinstance(patcher, FillPatcher)
-        for answers in chain(filler.run(patcher.request, partial(self._unpivot, patcher)), [None]):
+        for answers in filler.run(patcher.request, partial(self._unpivot, patcher)):
             yield from starmap(finish, self._settled(patcher, answers))
+        yield from starmap(finish, self._settled(patcher, None))
 
     def added_names(self, patcher: object) -> list[str]:
         assert isinstance(patcher, FillPatcher)  # a label is predicted from a plain table
@@ -230,10 +231,14 @@ def _variables_due(roll: Roll, manifest: Manifest) -> Expected | None:
     variables = dict(zip(form.wide_names[len(form.index) :], form.variables, strict=True))
     names = [variables.get(own.source or own.name) for own in manifest.schema.inputs]
 
+    stations = series.stations if series.by else None
+
     def due(start: int) -> list[str]:
         return [
-            f"{series.stations[station] if series.by else ''}{name}{KEY_END}"
-            for station in (roll.expected(start) if series.by else [0] * roll.is_new_data)
+            f"{'' if stations is None else stations[station]}{name}{KEY_END}"
+            for station in (
+                roll.expected(start) if stations is not None else [0] * roll.is_new_data
+            )
             for name, is_there in zip(
                 names, roll.channels_of(np.array([station]), len(names))[0], strict=True
             )

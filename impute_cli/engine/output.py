@@ -3,7 +3,7 @@
 import io
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol, cast
@@ -91,7 +91,7 @@ def check_names_are_free(codec: Codec, added_names: Sequence[str]) -> None:
 
 
 @contextmanager
-def open_output(path: str, format_name: str | None, source_path: str) -> Iterator[FileOutput]:
+def open_output(path: str, format_name: str | None, source_path: str) -> Generator[FileOutput]:
     """Open the target now, so that a bad path fails before any training."""
     chosen = Format.choose(path, format_name)
     is_in_place = not is_stream(path) and _is_same_file(

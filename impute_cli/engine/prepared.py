@@ -74,7 +74,7 @@ class Prepared:
         """Of a sample of one table."""
         return bool(self.rulebook().apply(self.codec, self.rows).to_fill.any())
 
-    def with_schema(self, schema: Schema) -> "Prepared":
+    def with_schema(self, schema: Schema) -> Prepared:
         """Cells are read again only if a column has other labels, or is newly filled."""
         if schema == self.schema:
             return self
@@ -88,7 +88,7 @@ class Prepared:
         matrix = codec.to_matrix(self.rows.readings, self._text)
         return replace(self, codec=codec, rows=replace(self.rows, matrix=matrix))
 
-    def plain(self) -> "Prepared":
+    def plain(self) -> Prepared:
         """For a baseline, which must be what its name says: only what was stated, and what leaves holes."""
         columns = tuple(
             msgspec.structs.replace(

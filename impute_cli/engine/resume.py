@@ -27,7 +27,7 @@ class Origin:
     description: str
 
     @classmethod
-    def of(cls, input_path: str, recipe: str) -> "Origin":
+    def of(cls, input_path: str, recipe: str) -> Origin:
         """To be taken before the input is read, so that a change during the run shows later."""
         try:
             status = os.stat(input_path)

@@ -1,6 +1,6 @@
 """Write a table back with its patches, once for each draw."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -120,7 +120,7 @@ def _prepared(writer: Writer, is_last: bool, batch: Batch, patch: Patch) -> Read
 
 
 @contextmanager
-def _saying_how_far(output: Output) -> Iterator[list[int]]:
+def _saying_how_far(output: Output) -> Generator[list[int]]:
     """What has gone down a pipe cannot be taken back, so a failure says how much that was."""
     n_rows: list[int] = []
     try:

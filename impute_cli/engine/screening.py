@@ -1,6 +1,6 @@
 """Read a series through for its health, and take out the flat lines and spikes that it has."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ from impute_cli.threads import n_threads, one_blas_thread
 @contextmanager
 def checked(
     source: Source, bundle: Bundle, options: Options, context: Sequence[Source], is_new_data: bool
-) -> Iterator[tuple[SeriesRun, Codec]]:
+) -> Generator[tuple[SeriesRun, Codec]]:
     """All sources can be read again."""
     manifest, form = bundle.manifest, bundle.manifest.long_form
     options = replace(options, insert_rows=False, step=None)

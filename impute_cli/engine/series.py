@@ -311,7 +311,7 @@ class SeriesRun:
             self._manifest, max(n_subjects, spec.n_groups)
         )
 
-    def _own_stamps(self, threads: int) -> Generator[Stamps, None, None]:
+    def _own_stamps(self, threads: int) -> Generator[Stamps]:
         if not self._source.is_replayable:
             yield self._stamps(self._codec.table.head)
             return

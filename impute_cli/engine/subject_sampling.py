@@ -74,7 +74,7 @@ def by_subjects(first: Sample, layout: Layout, seed: int) -> tuple[Chances, int,
 
         return chances
 
-    return of_table, size, takes_all
+    return of_table, size, bool(takes_all)
 
 
 def variables_in(sources: Sequence[Source], options: Options, long_form: LongForm) -> LongForm:

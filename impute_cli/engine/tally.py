@@ -36,7 +36,7 @@ class Tally:
     highest: tuple[float, int] = (-np.inf, 0)
 
     @classmethod
-    def of(cls, column: Column, reading: Reading, fates: np.ndarray) -> "Tally":
+    def of(cls, column: Column, reading: Reading, fates: np.ndarray) -> Tally:
         values, by_fate = (
             reading.values[~np.isnan(reading.values)],
             np.bincount(fates[reading.is_hole], minlength=len(Fate)),
@@ -64,7 +64,7 @@ class Tally:
             tally.total, tally.squares = float(scaled.sum()), float(scaled @ scaled)
         return tally
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         for name in (
             "n_holes",
             "n_filled",
@@ -95,7 +95,7 @@ class RuleTally:
     n_left: int = 0
 
     @classmethod
-    def of(cls, rule: Rule, number: int, known: Known, rows: Rows) -> "RuleTally":
+    def of(cls, rule: Rule, number: int, known: Known, rows: Rows) -> RuleTally:
         is_tested, is_broken = rule.check(known)
         fates = [rows.fates[own.rule == number, position] for position, own in rows.ruled.items()]
         n_settled = sum(int(np.count_nonzero(own == Fate.DEDUCED)) for own in fates)
@@ -108,7 +108,7 @@ class RuleTally:
             sum(map(len, fates)) - n_settled,
         )
 
-    def add(self, other: "RuleTally") -> None:
+    def add(self, other: RuleTally) -> None:
         for name in vars(self):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         del self.lines[_MOST_LINES:]
@@ -134,14 +134,14 @@ class Tallies:
             self.by_rule = [
                 RuleTally.of(rule, number, known, rows) for number, rule in enumerate(rules)
             ]
-        self.columns = list(map(Tally.of, codec.columns, rows.readings, rows.fates.T))
+        self.columns = list(map(Tally.of, codec.columns, rows.readings, rows.fates.T, strict=True))
         for j in np.flatnonzero(rows.matrix.is_wild.any(axis=0)).tolist():
             position = codec.input_positions[j]
             wild = rows.readings[position].values[rows.matrix.is_wild[:, j]]
             self.columns[position].n_wild = len(wild)
             self.columns[position].wildest = float(wild[np.abs(wild).argmax()])
 
-    def add(self, later: "Tallies") -> None:
+    def add(self, later: Tallies) -> None:
         self.n_rows += later.n_rows
         for total, tally in zip(self.columns, later.columns, strict=True):
             total.add(tally)

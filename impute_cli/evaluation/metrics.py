@@ -26,7 +26,7 @@ class Trial:
     gap_lengths: np.ndarray | None = None  # of the outage that each hidden cell is in
     labels: np.ndarray | None = None  # (rows,) NaN but in the rows whose label is held out
 
-    def parts(self) -> "list[Trial]":
+    def parts(self) -> list[Trial]:
         """The hidden cells in stretches of rows, which err independently of each other."""
         rows, parts = np.flatnonzero(self.is_hidden.any(axis=1)), []
         for own in np.array_split(rows, min(_N_PARTS, len(rows))):

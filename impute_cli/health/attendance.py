@@ -149,12 +149,11 @@ class Attendance:
                 end + offsets[own],
             )
         if self._roll.is_called:
+            start, end, offset = int(start), int(end), int(offsets[0])
             expected = self._roll.expected(start)
             absent, new = np.setdiff1d(expected, here), here >= len(self._spec.stations)
             if end - start >= slack:
-                yield faults(
-                    Sign.ABSENT, absent, EVERY_CHANNEL, start + offsets[0], end + offsets[0]
-                )
+                yield faults(Sign.ABSENT, absent, EVERY_CHANNEL, start + offset, end + offset)
             yield faults(
                 Sign.NEW, here[new], EVERY_CHANNEL, (firsts + offsets)[new], (lasts + offsets)[new]
             )

@@ -1,6 +1,6 @@
 """Fill a table and write it out, with a bundle or with a model fitted on the spot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
 from impute_cli.bundle import Bundle
@@ -54,7 +54,7 @@ def impute(
 @contextmanager
 def with_bundle(
     source: Source, bundle: Bundle | None, options: Options, progress: Progress
-) -> Iterator[tuple[Source, Bundle, list[str]]]:
+) -> Generator[tuple[Source, Bundle, list[str]]]:
     """A source that can still be read, the given bundle or one fitted to it, and the fit's notes."""
     if bundle:
         options.refuse_fit_options()

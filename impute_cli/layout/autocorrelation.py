@@ -18,7 +18,7 @@ class Channels:
         self._columns, self._values = columns, values
         self._ranks: dict[int, np.ndarray] = {}
 
-    def take(self, rows: np.ndarray) -> "Channels":
+    def take(self, rows: np.ndarray) -> Channels:
         return Channels(self._columns, self._values[rows])
 
     def without(self, names: Collection[str]) -> np.ndarray:

@@ -33,7 +33,7 @@ class Limits(NamedTuple):
     needs_a_reading: bool  # of the channel itself, or of one that tracks it
 
     @classmethod
-    def of(cls, options: Options, codec: Codec, spec: SeriesSpec) -> "Limits":
+    def of(cls, options: Options, codec: Codec, spec: SeriesSpec) -> Limits:
         """What is said of one column wins over what is said of all."""
         names, spans = codec.table.names, dict[int, Span]()
         for text in sorted(options.max_gap, key=lambda text: "=" in text):
@@ -71,7 +71,7 @@ class _Ordered(NamedTuple):
     is_open: np.ndarray
 
     @classmethod
-    def of(cls, placed: Placed, rows: np.ndarray) -> "_Ordered":
+    def of(cls, placed: Placed, rows: np.ndarray) -> _Ordered:
         segments = placed.timeline.segments[rows]
         is_first, is_open = (
             np.diff(segments, prepend=-1) != 0,

@@ -73,7 +73,9 @@ def find_long_form(
         ]
         if stated or any(merits):
             variable = candidates[int(np.argmax(merits))]
-            found = _indexed(sample, schema, variable, value, np.max(merits) >= _SURE, options)
+            found = _indexed(
+                sample, schema, variable, value, bool(np.max(merits) >= _SURE), options
+            )
     if stated and not found:
         raise ImputeError(f"--variable: no column of values was found beside {stated[0]!r}.")
     return found

@@ -1,6 +1,6 @@
 """A long table read as the wide one that it stands for. Each cell remembers its row in the file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -67,10 +67,10 @@ class Pivot(TableView):
 
     def open(
         self, options: ReadOptions, expected_names: Sequence[str] = ()
-    ) -> "AbstractContextManager[Pivot]":
+    ) -> AbstractContextManager[Pivot]:
         return nullcontext(self)
 
-    def replayable(self) -> "AbstractContextManager[Pivot]":
+    def replayable(self) -> AbstractContextManager[Pivot]:
         return nullcontext(self)
 
     def batches(self) -> Iterator[Cells]:
@@ -215,13 +215,13 @@ class PivotedSource:
     _pivot: Pivot | None = field(default=None, init=False)
 
     @contextmanager
-    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Iterator[Table]:
+    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Generator[Table]:
         if self._pivot is None:
             with self.source.open(options, self.long_form.long_names) as table:
                 self._pivot = Pivot(self.long_form, table, table.batches())
         yield self._pivot
 
-    def replayable(self) -> "AbstractContextManager[PivotedSource]":
+    def replayable(self) -> AbstractContextManager[PivotedSource]:
         return nullcontext(self)
 
 

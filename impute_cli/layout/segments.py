@@ -53,14 +53,14 @@ class Stamps:
         keys: Sequence[pl.Series],
         n_rows: int,
         style: NumberStyle,
-    ) -> "Stamps":
+    ) -> Stamps:
         groups = subject_names(keys, n_rows)
         if clock.kind == "rows":
             return cls(groups, *np.zeros((2, n_rows), np.int64))
         return cls(groups, *clock.read(times, style))
 
     @classmethod
-    def join(cls, parts: Sequence["Stamps"]) -> "Stamps":
+    def join(cls, parts: Sequence[Stamps]) -> Stamps:
         wall, elapsed = (
             np.concatenate([getattr(p, name) for p in parts]) for name in ("wall", "elapsed")
         )
@@ -74,13 +74,13 @@ class Stamps:
         codes = [known.setdefault(name, len(known)) for name in names.to_list()]
         return self.groups.replace_strict(names, codes).to_numpy().astype(np.int64)
 
-    def without_strangers(self) -> "Stamps":
+    def without_strangers(self) -> Stamps:
         """In a panel, rows that name no subject are not one subject."""
         return Stamps(
             self.groups, self.wall, np.where(names_no_one(self.groups), NO_TIME, self.elapsed)
         )
 
-    def take(self, rows: np.ndarray | slice) -> "Stamps":
+    def take(self, rows: np.ndarray | slice) -> Stamps:
         return Stamps(self.groups[rows], self.wall[rows], self.elapsed[rows])
 
 

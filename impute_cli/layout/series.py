@@ -31,7 +31,7 @@ class Placed:
     open_segments: np.ndarray  # those that may yet get rows
     overdue_line: int = -1  # on a live pipe, the rows up to this one can wait no longer
 
-    def split(self, n_rows: int) -> "tuple[Placed, Placed]":
+    def split(self, n_rows: int) -> tuple[Placed, Placed]:
         first, rest = self.rows.split(n_rows)
         later = self.timeline.take(slice(n_rows, None))
         still_open = np.union1d(self.open_segments, later.segments)

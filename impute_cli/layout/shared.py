@@ -39,7 +39,7 @@ class Changes(NamedTuple):
     @classmethod
     def of(
         cls, numbers: np.ndarray, timeline: Timeline, frequency: Frequency, limits: np.ndarray
-    ) -> "Changes":
+    ) -> Changes:
         """The rows are in order. No change counts for more than its column's limit."""
         ticks = frequency.ticks(timeline.stamped)
         rows = np.flatnonzero((np.diff(ticks) == 1) & (np.diff(timeline.segments) == 0))
@@ -47,10 +47,10 @@ class Changes(NamedTuple):
         return cls(ticks[rows + 1], np.nan_to_num(changes), ~np.isnan(changes)).summed()
 
     @classmethod
-    def join(cls, parts: Iterable["Changes"]) -> "Changes":
+    def join(cls, parts: Iterable[Changes]) -> Changes:
         return cls(*map(np.concatenate, zip(*parts, strict=True))).summed()
 
-    def summed(self) -> "Changes":
+    def summed(self) -> Changes:
         ticks, which = np.unique(self.ticks, return_inverse=True)
         totals, counts = (
             np.array([np.bincount(which, own, len(ticks)) for own in part.T])
@@ -60,7 +60,7 @@ class Changes(NamedTuple):
         )
         return Changes(ticks, totals, counts)
 
-    def course(self) -> "Course":
+    def course(self) -> Course:
         steps = np.rint(self.totals / (self.counts + 1))
         return Course(
             self.ticks, np.vstack([np.zeros(steps.shape[1]), steps.cumsum(axis=0)]) / _FIXED_POINT

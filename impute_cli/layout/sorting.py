@@ -21,7 +21,7 @@ def to_records(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return records
 
 
-def sort_records(chunks: Iterable[np.ndarray], keys: Sequence[str]) -> "RecordStream":
+def sort_records(chunks: Iterable[np.ndarray], keys: Sequence[str]) -> RecordStream:
     """By the fields `keys`, which no two records share."""
     spool: Spool[np.ndarray] = Spool()
     runs: list[deque[int]] = []

@@ -23,18 +23,18 @@ class Timeline:
     ordinals: np.ndarray | None = None  # (rows,) each row's place among those of its subject
 
     @classmethod
-    def of_one_series(cls, elapsed: np.ndarray) -> "Timeline":
+    def of_one_series(cls, elapsed: np.ndarray) -> Timeline:
         return cls(elapsed * 0, elapsed, elapsed, elapsed, elapsed * 0)
 
     @classmethod
-    def join(cls, parts: Sequence["Timeline"]) -> "Timeline":
+    def join(cls, parts: Sequence[Timeline]) -> Timeline:
         names = parts[0].arrays()
         return cls(**{k: np.concatenate([getattr(part, k) for part in parts]) for k in names})
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in vars(self).items() if array is not None}
 
-    def take(self, rows: np.ndarray | slice) -> "Timeline":
+    def take(self, rows: np.ndarray | slice) -> Timeline:
         return Timeline(**{name: array[rows] for name, array in self.arrays().items()})
 
     def order(self) -> np.ndarray:
@@ -45,7 +45,7 @@ class Timeline:
         ordered = self.take(self.order())
         return np.diff(ordered.elapsed)[np.diff(ordered.segments) == 0]
 
-    def keys(self, frequency: "Frequency") -> np.ndarray:
+    def keys(self, frequency: Frequency) -> np.ndarray:
         """Ordered rows on one line of time, with each segment out of sight of the others."""
         apart = 2 * frequency.lookahead
         steps = np.diff(self.elapsed, prepend=self.elapsed[:1]).clip(0, apart)
@@ -68,7 +68,7 @@ class Frequency(Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def of(
         cls, step: int, horizon: int, cycles: tuple[int, int], is_calendar: bool, origin: int = 0
-    ) -> "Frequency":
+    ) -> Frequency:
         near = 24 * step
         reach = max(7 * cycles[0], 3 * cycles[1]) // 2 + 3 * near + step
         return cls(step, horizon, cycles, is_calendar, near, reach, origin)

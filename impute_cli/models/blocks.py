@@ -6,7 +6,7 @@ OpenBLAS also sums in another order at the edges of a panel, so those places are
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from impute_cli.models.arrays import PANEL, times
 from impute_cli.threads import one_blas_thread
 
 if TYPE_CHECKING:
-    from impute_cli.models.contract import Inputs, Result
+    from impute_cli.models.contract import Candidates, Inputs
 
 
 @cache
@@ -31,9 +31,9 @@ def steady_places(size: int) -> np.ndarray:
     return np.flatnonzero(fingerprints == kinds[counts.argmax()])
 
 
-def steady_blocks(
-    inputs: "Inputs", size: int, compute: "Callable[[Inputs], Result]"
-) -> "Iterator[Result]":
+def steady_blocks[Result: (np.ndarray, Candidates)](
+    inputs: Inputs, size: int, compute: Callable[[Inputs], Result]
+) -> Iterator[Result]:
     """`compute` over the rows, in blocks of whole panels and at most `size`. It runs at least once."""
     panel = min(size, PANEL)
     steady = steady_places(panel)
@@ -49,4 +49,4 @@ def steady_blocks(
         rows = inputs[start : start + len(places)]
         with one_blas_thread():
             result = compute(rows.map(padded))
-        yield result[places[: len(rows)]]
+        yield cast(Result, result[places[: len(rows)]])

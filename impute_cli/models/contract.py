@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -22,7 +22,6 @@ EFFORTS = {"fast": 0.35, "normal": 1.0, "thorough": 4.0}
 LEVELS = (0.02, 0.1, 0.28, 0.5, 0.72, 0.9, 0.98)  # of the quantiles that a model may give
 _FEW_ROWS = 2_750
 _MOST_CELLS_AT_ONCE = 4_000_000
-Result = TypeVar("Result", np.ndarray, "Candidates")
 
 
 def no_progress(stage: str, share: float) -> None:
@@ -128,7 +127,7 @@ class Task:
     habits: Sequence[Habit] = ()  # of each number
     periods: Sequence[Sequence[int]] = ()  # runs of numbers that are one quantity, time after time
 
-    def whole(self) -> "Task":
+    def whole(self) -> Task:
         values = np.where(np.isnan(self.values), self.held_out, self.values)
         return replace(self, values=values, held_out=np.full_like(values, np.nan))
 
@@ -168,7 +167,7 @@ class Inputs:
     context: Mapping[str, np.ndarray] = field(default_factory=dict)  # by row, from its neighbours
 
     @classmethod
-    def join(cls, parts: Sequence["Inputs"]) -> "Inputs":
+    def join(cls, parts: Sequence[Inputs]) -> Inputs:
         context = {
             name: np.concatenate([part.context[name] for part in parts])
             for name in parts[0].context
@@ -178,10 +177,10 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
+    def __getitem__(self, rows: np.ndarray | slice) -> Inputs:
         return self.map(lambda array: array[rows])
 
-    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Inputs":
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Inputs:
         return Inputs(change(self.values), _Changed(self.context, change))
 
     @property
@@ -212,7 +211,7 @@ class Candidates:
     labels: list[np.ndarray]  # each (rows, width - n_numbers) probabilities
     situations: list[np.ndarray] = field(default_factory=list)  # each number's share in each
 
-    def __getitem__(self, rows: np.ndarray) -> "Candidates":
+    def __getitem__(self, rows: np.ndarray) -> Candidates:
         return Candidates(*([array[rows] for array in own] for own in vars(self).values()))
 
 
@@ -220,10 +219,7 @@ class NoSettings(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-SettingsT = TypeVar("SettingsT", bound=NoSettings)
-
-
-class Model(ABC, Generic[SettingsT]):
+class Model[SettingsT: NoSettings](ABC):
     """A model is its shape, its settings and its `weights`; a bundle stores nothing else."""
 
     Settings: ClassVar[type[Any]] = NoSettings
@@ -253,7 +249,9 @@ class Model(ABC, Generic[SettingsT]):
         """In a series, the regression of each channel on its peers, if the model has learnt one."""
         return {}
 
-    def in_blocks(self, inputs: Inputs, compute: Callable[[Inputs], Result]) -> Iterator[Result]:
+    def in_blocks[Result: (np.ndarray, Candidates)](
+        self, inputs: Inputs, compute: Callable[[Inputs], Result]
+    ) -> Iterator[Result]:
         """`compute` over any number of rows. It runs at least once."""
         if self.block_rows:
             return steady_blocks(inputs, self.block_rows, compute)

@@ -1,6 +1,6 @@
 """A joint Gaussian over the numbers and the one-hot labels, fitted by EM on the holes."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -9,10 +9,9 @@ from impute_cli.models.contract import Inputs, Model, NoSettings, Task, Weights
 from impute_cli.models.stats.normal import Normal, fit_normal
 
 _MOST_CELLS = 20_000_000  # of the one-hot table that is fitted
-SettingsT = TypeVar("SettingsT", bound=NoSettings)
 
 
-class LinearModel(Model[SettingsT]):
+class LinearModel[SettingsT: NoSettings](Model[SettingsT]):
     """Any model whose fill is a Gaussian's conditional mean."""
 
     def load(self, weights: Weights, device: str = "cpu") -> None:

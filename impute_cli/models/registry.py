@@ -51,7 +51,7 @@ def entry(name: str) -> Entry:
     return MODELS[name]
 
 
-def model_class(name: str, is_series: bool = False) -> "type[Model[Any]]":
+def model_class(name: str, is_series: bool = False) -> type[Model[Any]]:
     found = entry(name)
     path = (found.series if is_series else found.table) or found.table or found.series
     module, _, class_name = str(path).partition(":")

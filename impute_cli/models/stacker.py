@@ -28,7 +28,7 @@ class HeldOut:
     @classmethod
     def of(
         cls, model: Model[Any], task: Task, weights: np.ndarray, groups: np.ndarray | None = None
-    ) -> "HeldOut":
+    ) -> HeldOut:
         """Held-out cells would be more holes to each other than the table has, so columns take turns.
 
         A table with hardly a hole needs them as examples, and rows that are wholly down stay so.

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from impute_cli.atomic import write_whole
 from impute_cli.bundle import Bundle, load_bundle
@@ -18,8 +18,6 @@ from impute_cli.python.frames import MemoryOutput, to_source
 from impute_cli.tables.folders import find_tables
 from impute_cli.tables.source import FileSource, Source
 
-TableT = TypeVar("TableT")
-
 
 class ImputeWarning(UserWarning):
     """What the command line prints as a warning: strays, drift, dead channels and the like."""
@@ -31,7 +29,7 @@ class Fitted:
     def __init__(self, bundle: Bundle, outcome: Outcome | None = None) -> None:
         self._bundle, self.outcome = bundle, outcome
 
-    def impute(self, table: TableT, *, context: Any = None, **options: Any) -> TableT:
+    def impute[TableT](self, table: TableT, *, context: Any = None, **options: Any) -> TableT:
         """A copy of the table with its holes filled. The keywords are the fields of `Options`."""
         earlier = [] if context is None else _sources(context)
         chosen, output = _options_of("impute", options, earlier), MemoryOutput()
@@ -41,7 +39,7 @@ class Fitted:
             table, max(chosen.draws + chosen.with_original, 1), bool(outcome.inserted_rows)
         )
 
-    def predict(self, table: TableT, **options: Any) -> TableT:
+    def predict[TableT](self, table: TableT, **options: Any) -> TableT:
         """A copy of the table with TARGET_predicted appended."""
         output = MemoryOutput()
         self.outcome = _warned(

@@ -48,7 +48,7 @@ class MemoryOutput(Writer):
         self._tables: list[pa.Table] = []
         self._filled: set[int] = set()
 
-    def writer(self, codec: Codec, added_names: Sequence[str], adds_nulls: bool) -> "MemoryOutput":
+    def writer(self, codec: Codec, added_names: Sequence[str], adds_nulls: bool) -> MemoryOutput:
         check_names_are_free(codec, added_names)
         self._n_columns = len(codec.columns)
         return self

@@ -15,7 +15,7 @@ from impute_cli.python.fitted import fit
 from impute_cli.python.frames import is_pandas, to_source
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills every null and NaN, so that the next step of a pipeline meets none.
 
     Rows are unrelated, every number is a quantity, and no value is taken for a marker. What no
@@ -42,7 +42,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         )
         self.device, self.threads, self.random_state = device, threads, random_state
 
-    def fit(self, X: Any, y: Any = None) -> "Imputer":
+    def fit(self, X: Any, y: Any = None) -> Imputer:
         table = self._validated(X, reset=True)
         self.commonest_ = [
             _commonest(pl.Series(column)) for column in to_source(table).table.columns

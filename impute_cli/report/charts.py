@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
 import matplotlib
@@ -49,7 +49,7 @@ class Chart:
     @contextmanager
     def axes(
         self, width: float, height: float, left: float = 0.55, bottom: float = 0.42
-    ) -> Iterator[Axes]:
+    ) -> Generator[Axes]:
         with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
             figure = Figure((width, height))
             axes = figure.add_axes(

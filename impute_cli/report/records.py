@@ -1,6 +1,6 @@
 """The files that a run writes beside its table: the audit and the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
@@ -33,7 +33,7 @@ class Records:
 @contextmanager
 def records(
     audit: str | None, report: str | None, precious: Sequence[str], level: float | None
-) -> Iterator[Records]:
+) -> Generator[Records]:
     """Opened now, so that a bad path fails before any training."""
     with ExitStack() as stack:
         table = page = None

@@ -25,13 +25,13 @@ class Trace(NamedTuple):
     upper: np.ndarray
 
     @classmethod
-    def join(cls, parts: "Iterator[Trace] | list[Trace]") -> "Trace":
+    def join(cls, parts: Iterator[Trace] | list[Trace]) -> Trace:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: np.ndarray) -> "Trace":
+    def take(self, rows: np.ndarray) -> Trace:
         return Trace(*(part[rows] for part in self))
 
-    def column(self, j: int) -> "Trace":
+    def column(self, j: int) -> Trace:
         return Trace(*self[:2], *(part[:, j] for part in self[2:]))
 
 

@@ -45,7 +45,7 @@ class Known:
         unseen = np.where(self.is_hole[name], np.nan, hashes)
         return np.where(np.isnan(self.values[name]), unseen, self.values[name])
 
-    def take(self, rows: np.ndarray) -> "Known":
+    def take(self, rows: np.ndarray) -> Known:
         return Known(
             self.columns,
             {name: own[rows] for name, own in self.values.items()},
@@ -55,7 +55,7 @@ class Known:
             {name: own[rows] for name, own in self.slack.items()},
         )
 
-    def hiding(self, hidden: Mapping[str, np.ndarray]) -> "Known":
+    def hiding(self, hidden: Mapping[str, np.ndarray]) -> Known:
         values = {name: np.where(own, np.nan, self.values[name]) for name, own in hidden.items()}
         is_hole = {name: own | self.is_hole[name] for name, own in hidden.items()}
         return replace(self, values={**self.values, **values}, is_hole={**self.is_hole, **is_hole})
@@ -71,7 +71,7 @@ class Search:
     known: Known
     series: SeriesSpec | None
     is_whole: bool  # whether the rows are a whole table, in its own order
-    found: Sequence["Rule"] = ()  # by the searches before this one
+    found: Sequence[Rule] = ()  # by the searches before this one
 
     @property
     def clock(self) -> Clock | None:

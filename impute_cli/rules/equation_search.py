@@ -1,7 +1,6 @@
 """Find equations by forward selection, on the rows that are complete in the columns chosen so far."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from impute_cli.rules.contract import (
     some_rows,
 )
 
-Found = TypeVar("Found", bound=Rule)
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CANDIDATES, _MOST_TERMS = 600, 120, 28, 8
 _SPARE_ROWS = 8
 _NOISE_ALLOWED = (
@@ -28,7 +26,7 @@ _MOST_ROUNDING = (
 )
 
 
-def find_equations(make: Callable[..., Found], search: Search) -> Iterator[Found]:
+def find_equations[Found: Rule](make: Callable[..., Found], search: Search) -> Iterator[Found]:
     known = search.known
     names = [
         name for name in known.names_with(Role.NUMBER) if not known.columns[name].kind_of(Angle)
@@ -138,7 +136,7 @@ class _Table:
         return columns, weights * self.deviations[columns[0]] / self.deviations[columns]
 
 
-def _verified(
+def _verified[Found: Rule](
     make: Callable[..., Found],
     known: Known,
     terms: list[str],

@@ -201,7 +201,7 @@ class Lookup(Rule, frozen=True, tag="lookup"):
         return replace(self, table=table), n_rows, n_broken
 
     def deduce(self, known: Known) -> Iterator[Deduction]:
-        return map(Deduction, self.targets, self._looked_up(known).T)
+        return map(Deduction, self.targets, self._looked_up(known).T, strict=True)
 
     def check(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
         misses = self._looked_up(known) - self.values_of(known)

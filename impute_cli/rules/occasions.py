@@ -27,7 +27,7 @@ class Occasions(NamedTuple):
     subjects: np.ndarray | None = None  # of each row
 
     @classmethod
-    def of(cls, search: Search) -> "Occasions":
+    def of(cls, search: Search) -> Occasions:
         known = search.known
         if search.clock:
             return cls(search.clock if search.clock.is_calendar else None, np.arange(len(known)))

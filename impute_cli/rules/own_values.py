@@ -97,7 +97,9 @@ class OwnValues(Lookup, frozen=True, tag="own values"):
         return (values - self._moved(known)).round(_DECIMALS) if self.clock else values
 
     def deduce(self, known: Known) -> Iterator[Deduction]:
-        return map(Deduction, self.targets, (self._looked_up(known) + self._moved(known)).T)
+        return map(
+            Deduction, self.targets, (self._looked_up(known) + self._moved(known)).T, strict=True
+        )
 
     def leave(self, known: Known) -> tuple[str, np.ndarray] | None:
         """A station's height is not to be guessed from its weather."""

@@ -115,7 +115,7 @@ class Rulebook:
             fates[by >= 0, position] = why[by[by >= 0]]
         return replace(rows, fates=fates, ruled=ruled)
 
-    def informed_by(self, known: Known) -> "Rulebook":
+    def informed_by(self, known: Known) -> Rulebook:
         """Ready for a table that is all in these rows."""
         rules = [
             rule.informed([rule.study(known)])[0] if rule.reads_the_file else rule
@@ -195,7 +195,7 @@ class Rulebook:
         They are first moved to where the rules hold. Then one column at a time takes values that it
         can hold, by `settle(name, rows, values)`, and the rules work out what follows from those.
         """
-        asked = np.flatnonzero(~np.isnan(list(fills.values())).all(axis=0))
+        asked = np.flatnonzero(~np.isnan(np.array(list(fills.values()))).all(axis=0))
         whole, known, fills = (
             known,
             known.take(asked),

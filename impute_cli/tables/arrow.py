@@ -1,6 +1,6 @@
 """Typed tables. A fill is put into Arrow's own array, so types and metadata stay as they are."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -48,17 +48,17 @@ class ArrowBatch(Batch):
     def places(self) -> np.ndarray:
         return self.first_row + np.arange(self.n_rows)
 
-    def take(self, rows: np.ndarray) -> "ArrowBatch":
+    def take(self, rows: np.ndarray) -> ArrowBatch:
         cells = {
             column: self.cells(column).gather(rows) for column in range(self.table.num_columns)
         }
         return ArrowBatch(self.table.slice(0, len(rows)), self.first_row, cells)
 
-    def split(self, n_rows: int) -> "tuple[ArrowBatch, ArrowBatch]":
+    def split(self, n_rows: int) -> tuple[ArrowBatch, ArrowBatch]:
         rest = ArrowBatch(self.table.slice(n_rows), self.first_row + n_rows)
         return ArrowBatch(self.table.slice(0, n_rows), self.first_row), rest
 
-    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "ArrowBatch":
+    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> ArrowBatch:
         is_new = np.insert(np.zeros(self.n_rows, bool), before, True)
         sources = pa.array(np.insert(np.arange(self.n_rows), before, 0), mask=is_new)
         fills = {column: Fill(np.flatnonzero(is_new), values) for column, values in cells.items()}
@@ -66,7 +66,7 @@ class ArrowBatch(Batch):
         spread = ArrowBatch(pa.Table.from_arrays(columns, schema=self.table.schema))
         return ArrowBatch(spread.patched(Patch(fills)), self.first_row)
 
-    def emptied(self, rows: Mapping[int, np.ndarray]) -> "ArrowBatch":
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> ArrowBatch:
         fills = {
             column: Fill(own, self.cells(column).clear(len(own))) for column, own in rows.items()
         }
@@ -109,12 +109,12 @@ class ArrowTable(Table):
     @contextmanager
     def open(
         self, options: ReadOptions, expected_names: Sequence[str] = ()
-    ) -> Iterator["ArrowTable"]:
+    ) -> Generator[ArrowTable]:
         self._options = options
         yield self
 
     @contextmanager
-    def replayable(self) -> Iterator["ArrowTable"]:
+    def replayable(self) -> Generator[ArrowTable]:
         yield self
 
     def batches(self) -> Iterator[ArrowBatch]:

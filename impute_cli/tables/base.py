@@ -54,21 +54,21 @@ class Batch(Protocol):
         """In a pivoted table, each cell has a line of its own."""
         return self.places()
 
-    def take(self, rows: np.ndarray) -> "Batch":
+    def take(self, rows: np.ndarray) -> Batch:
         """Some rows, in order, for reading only."""
 
-    def split(self, n_rows: int) -> "tuple[Batch, Batch]": ...
+    def split(self, n_rows: int) -> tuple[Batch, Batch]: ...
 
-    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "Batch":
+    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> Batch:
         """A copy with a new row before each given one, empty but for `cells`."""
         raise ImputeError("Rows cannot be added to this table.")
 
-    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> "Batch":
+    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> Batch:
         """New rows alone, to follow this batch's last."""
         last = self.split(self.n_rows - 1)[1]
         return last.with_rows(np.zeros(n_rows, np.int64), cells).split(n_rows)[0]
 
-    def without_footer(self) -> "tuple[Batch, Batch]":
+    def without_footer(self) -> tuple[Batch, Batch]:
         """Up to the end of the last row, and the lines that follow it."""
         return self.split(self.n_rows)
 
@@ -76,7 +76,7 @@ class Batch(Protocol):
         """Of any kind."""
         return bool(self.n_rows)
 
-    def emptied(self, rows: Mapping[int, np.ndarray]) -> "Batch":
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> Batch:
         """A copy in which these rows of these columns are empty."""
         raise ImputeError("Readings cannot be taken out of this table.")
 
@@ -84,7 +84,7 @@ class Batch(Protocol):
         """Whether nothing follows the last cell, so that a logger may still be writing it."""
         return False
 
-    def rows_only(self) -> "Batch":
+    def rows_only(self) -> Batch:
         """Without the lines between and after the rows."""
         return self
 
@@ -128,7 +128,7 @@ class Table(Protocol):
         return -1
 
     @property
-    def stored(self) -> "Table":
+    def stored(self) -> Table:
         """As its file has it."""
         return self
 

@@ -24,7 +24,7 @@ class Cells(Batch):
     origin_lines: np.ndarray | None = None
 
     @classmethod
-    def join(cls, parts: Sequence["Cells"]) -> "Cells":
+    def join(cls, parts: Sequence[Cells]) -> Cells:
         columns = zip(*(part.columns for part in parts), strict=True)
         origins = [part.origins for part in parts if part.origins is not None]
         return cls(
@@ -53,7 +53,7 @@ class Cells(Batch):
     def places_of(self, column: int) -> np.ndarray:
         return self.lines if self.origin_lines is None else self.origin_lines[:, column]
 
-    def take(self, rows: np.ndarray | slice) -> "Cells":
+    def take(self, rows: np.ndarray | slice) -> Cells:
         return Cells(
             [cells[rows] for cells in self.columns],
             self.is_quoted[rows],
@@ -61,7 +61,7 @@ class Cells(Batch):
             *(None if own is None else own[rows] for own in (self.origins, self.origin_lines)),
         )
 
-    def split(self, n_rows: int) -> "tuple[Cells, Cells]":
+    def split(self, n_rows: int) -> tuple[Cells, Cells]:
         return self.take(slice(n_rows)), self.take(slice(n_rows, None))
 
 
@@ -78,10 +78,10 @@ class CellTable(Table):
 
     def open(
         self, options: ReadOptions, expected_names: Sequence[str] = ()
-    ) -> "AbstractContextManager[CellTable]":
+    ) -> AbstractContextManager[CellTable]:
         return nullcontext(self)
 
-    def replayable(self) -> "AbstractContextManager[CellTable]":
+    def replayable(self) -> AbstractContextManager[CellTable]:
         return nullcontext(self)
 
     def batches(self) -> Iterator[Cells]:

@@ -64,7 +64,7 @@ class Format(NamedTuple):
     compression: str | None
 
     @classmethod
-    def choose(cls, path: str, name: str | None) -> "Format":
+    def choose(cls, path: str, name: str | None) -> Format:
         if name and name not in FORMAT_NAMES:
             raise UsageError(f"There is no --format {name!r}. {suggest(name, FORMAT_NAMES)}")
         if foreign := foreign_by_name(path):

@@ -71,9 +71,9 @@ def scan(data: bytes, delimiter: str, at_end: bool) -> Records:
         starts[last_fields + 1] += (codes[stops] == CR) & (codes.take(stops + 1, mode="clip") == LF)
     first_field = np.concatenate([[0], last_fields + 1])
     if at_end and not in_open_quote and starts[first_field[-1]] < len(data):
-        ends = np.append(ends, len(data))
-        starts = np.append(starts, len(data))
-        first_field = np.append(first_field, len(ends))
+        ends = np.append(ends, [len(data)])
+        starts = np.append(starts, [len(data)])
+        first_field = np.append(first_field, [len(ends)])
     offsets = starts[first_field]
     lines = np.arange(len(offsets)) if breaks is None else np.searchsorted(breaks, offsets)
     n_fields = first_field[-1]

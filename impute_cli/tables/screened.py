@@ -1,7 +1,7 @@
 """A table with some of its readings taken out, so that all who read it find holes there."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -50,11 +50,11 @@ class ScreenedSource:
         return self.source.is_replayable
 
     @contextmanager
-    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Iterator[Table]:
+    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Generator[Table]:
         with self.source.open(options, expected_names) as table:
             yield ScreenedTable(table, self.screen_of(table))
 
     @contextmanager
-    def replayable(self) -> Iterator["ScreenedSource"]:
+    def replayable(self) -> Generator[ScreenedSource]:
         with self.source.replayable() as source:
             yield replace(self, source=source)

@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,7 +29,7 @@ class Source(Protocol):
         self, options: ReadOptions, expected_names: Sequence[str] = ()
     ) -> AbstractContextManager[Table]: ...
 
-    def replayable(self) -> "AbstractContextManager[Source]":
+    def replayable(self) -> AbstractContextManager[Source]:
         """The same data as a source that can be opened any number of times."""
 
 
@@ -49,7 +49,7 @@ class FileSource:
         return bool(self.spool) or (not is_descriptor and os.path.isfile(self.path))
 
     @contextmanager
-    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Iterator[Table]:
+    def open(self, options: ReadOptions, expected_names: Sequence[str] = ()) -> Generator[Table]:
         with ExitStack() as stack:
             file = stack.enter_context(self._open_bytes())
             stream = ByteStream(self.name, file)
@@ -63,7 +63,7 @@ class FileSource:
             yield ParquetTable(self.name, file, options, self.partition)
 
     @contextmanager
-    def replayable(self) -> Iterator["FileSource"]:
+    def replayable(self) -> Generator[FileSource]:
         if self.is_replayable:
             yield self
             return
@@ -115,7 +115,7 @@ class _OwnCursor(io.RawIOBase):
 
 
 @contextmanager
-def _spooled(file: BinaryIO) -> Iterator[BinaryIO]:
+def _spooled(file: BinaryIO) -> Generator[BinaryIO]:
     with scratch_file() as spool:
         shutil.copyfileobj(file, spool, 1 << 20)
         spool.flush()

@@ -8,7 +8,7 @@ def splice(data: bytes, starts: np.ndarray, ends: np.ndarray, texts: pl.Series) 
     """Put each text in place of its range. The ranges are in order and do not overlap."""
     if not len(texts):
         return data
-    kept_lengths = np.append(starts, len(data)) - np.concatenate([[0], ends])
+    kept_lengths = np.append(starts, [len(data)]) - np.concatenate([[0], ends])
     kept = np.frombuffer(data, np.uint8)
     if (ends > starts).any():
         kept = kept[_alternate(kept_lengths, ends - starts)]

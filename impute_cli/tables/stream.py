@@ -5,9 +5,9 @@ import io
 import os
 import select
 import stat
-import sys
 import time
 import zlib
+from compression import zstd
 from typing import BinaryIO, cast
 
 from impute_cli.errors import ImputeError
@@ -26,10 +26,6 @@ _TRICKLE_BYTES = 1 << 14
 def compressed(file: BinaryIO, compression: str, mode: str) -> BinaryIO:
     if compression == "gzip":  # without a name or a time, equal data gives equal bytes
         return cast(BinaryIO, gzip.GzipFile("", mode, 3, file, mtime=0))
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
     if "w" in mode:
         return cast(BinaryIO, zstd.ZstdFile(file, "w"))
     options = {int(zstd.DecompressionParameter.window_log_max): _WIDEST_ZSTD_WINDOW}

@@ -74,7 +74,7 @@ class TextTable(Table):
         rows = scan(head[rows_start:], self.dialect.delimiter, True)
         self._check_quotes(rows)
         self._footer = Footer(rows)
-        self.head = self._batch(rows, self._sort_records(rows)[0], len(rows))
+        self.head: TextBatch = self._batch(rows, self._sort_records(rows)[0], len(rows))
 
     def batches(self) -> Iterator[TextBatch]:
         # Wide files need more bytes for the work on each column to stay worth its overhead.

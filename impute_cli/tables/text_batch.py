@@ -62,16 +62,16 @@ class TextBatch(Batch):
     def places(self) -> np.ndarray:
         return self.lines
 
-    def take(self, rows: np.ndarray) -> "TextBatch":
+    def take(self, rows: np.ndarray) -> TextBatch:
         return replace(
             self, starts=self.starts[rows], ends=self.ends[rows], lines=self.lines[rows], _raw=None
         )
 
-    def split(self, n_rows: int) -> "tuple[TextBatch, TextBatch]":
+    def split(self, n_rows: int) -> tuple[TextBatch, TextBatch]:
         cut = int(self.starts[n_rows, 0]) if n_rows < self.n_rows else len(self.data)
         return self._part(slice(n_rows), 0, cut), self._part(slice(n_rows, None), cut, None)
 
-    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> "TextBatch":
+    def with_rows(self, before: np.ndarray, cells: Mapping[int, pl.Series]) -> TextBatch:
         fields = [
             enquote(cells[column], self.delimiter, bool(self.quoted(column).all())).fill_null("")
             if column in cells
@@ -95,7 +95,7 @@ class TextBatch(Batch):
             self.line_end,
         )
 
-    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> "TextBatch":
+    def rows_after(self, n_rows: int, cells: Mapping[int, pl.Series]) -> TextBatch:
         last, owed = (
             self.split(self.n_rows - 1)[1],
             self.line_end.encode() * self.ends_in_mid_line(),
@@ -105,7 +105,7 @@ class TextBatch(Batch):
             new, data=owed + new.data, starts=new.starts + len(owed), ends=new.ends + len(owed)
         )
 
-    def without_footer(self) -> "tuple[TextBatch, TextBatch]":
+    def without_footer(self) -> tuple[TextBatch, TextBatch]:
         end = _LINE_END.search(self.data, int(self.ends[-1, -1])) if self.n_rows else None
         cut = end.end() if end else len(self.data) * bool(self.n_rows)
         return self._part(slice(None), 0, cut), self._part(slice(0), cut, None)
@@ -113,7 +113,7 @@ class TextBatch(Batch):
     def has_lines(self) -> bool:
         return bool(self.data)
 
-    def emptied(self, rows: Mapping[int, np.ndarray]) -> "TextBatch":
+    def emptied(self, rows: Mapping[int, np.ndarray]) -> TextBatch:
         is_emptied = np.zeros(self.starts.shape, bool)
         for column, own in rows.items():
             is_emptied[own, column] = True
@@ -130,16 +130,16 @@ class TextBatch(Batch):
     def ends_in_mid_line(self) -> bool:
         return bool(self.n_rows and self.ends[-1, -1] == len(self.data))
 
-    def rows_only(self) -> "TextBatch":
+    def rows_only(self) -> TextBatch:
         """The batch without its blank, comment and footer lines, each row with a line end."""
         gap_starts = np.concatenate([[0], self.ends[:, -1]])
-        gap_ends = np.append(self.starts[:, 0], len(self.data))
+        gap_ends = np.append(self.starts[:, 0], [len(self.data)])
         line_ends = pl.Series([""] + [self.line_end] * self.n_rows)
         moved = np.cumsum(line_ends.str.len_bytes().to_numpy() - (gap_ends - gap_starts))[:-1, None]
         data = splice(self.data, gap_starts, gap_ends, line_ends)
         return replace(self, data=data, starts=self.starts + moved, ends=self.ends + moved)
 
-    def _part(self, rows: slice, start: int, end: int | None) -> "TextBatch":
+    def _part(self, rows: slice, start: int, end: int | None) -> TextBatch:
         return replace(
             self,
             data=self.data[start:end],

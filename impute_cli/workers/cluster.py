@@ -5,17 +5,15 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, TypeVar
+from typing import Any
 
 from impute_cli.errors import ImputeError
 from impute_cli.version import VERSION
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 _PATIENCE_SECONDS = 15
 
 
-def on_cluster(
+def on_cluster[Job, Result](
     address: str, run: Callable[[Job, Any], Result], jobs: Sequence[Job], shared: Any
 ) -> Iterator[Result | None]:
     """`run(job, shared)` for each job, in order; None for one that kills its workers."""
@@ -56,7 +54,7 @@ def on_cluster(
                 if isinstance(answer, str):
                     raise ImputeError(f"A worker has {answer}. Install {VERSION} on every machine.")
                 yield answer[0]
-    except (OSError, CancelledError):
+    except OSError, CancelledError:
         raise ImputeError(
             f"The scheduler at {address} does not answer. Once it does, run again with --resume."
         ) from None

@@ -6,17 +6,15 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from impute_cli.atomic import end_quietly_on_signals, remove_temporaries
 from impute_cli.errors import ImputeError
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 _shared: Any = None
 
 
-def in_processes(
+def in_processes[Job, Result](
     n_workers: int, run: Callable[[Job, Any], Result], jobs: Sequence[Job], shared: Any
 ) -> Iterator[Result]:
     """`run(job, shared)` for each job, in order."""
@@ -44,5 +42,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _run(run: Callable[[Job, Any], Result], job: Job) -> Result:
+def _run[Job, Result](run: Callable[[Job, Any], Result], job: Job) -> Result:
     return run(job, _shared)

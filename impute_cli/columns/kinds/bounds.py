@@ -16,7 +16,7 @@ class Bounds(Kind, frozen=True, tag="bounds"):
     high: float | None
 
     @classmethod
-    def parse(cls, name: str, text: str, unit: float, within: "Bounds | None" = None) -> "Bounds":
+    def parse(cls, name: str, text: str, unit: float, within: Bounds | None = None) -> Bounds:
         """The ends move inward to numbers that the column can write, and to any earlier bounds."""
         if not (found := re.fullmatch(rf"{_END}\.\.{_END}", text)) or not any(found.groups()):
             raise UsageError(f"--bounds takes COLUMN=LOW..HIGH, such as rh=0..100, not {text!r}.")

@@ -42,7 +42,7 @@ def fit_meter(values: np.ndarray, timeline: Timeline, frequency: Frequency, zero
         else (0, 0)
     )
     return {
-        "profile": np.append(0, profile.cumsum() * cycle / n_phases),
+        "profile": np.append([0], profile.cumsum() * cycle / n_phases),
         "numbers": np.array([zero, usual, roughness]),
         "times": np.array([cycle, *resets]),
     }

@@ -24,11 +24,11 @@ class Grid(NamedTuple):
     size: int  # subjects in a block
 
     @classmethod
-    def alone(cls, rows: np.ndarray) -> "Grid":
+    def alone(cls, rows: np.ndarray) -> Grid:
         return cls(rows, np.arange(len(rows)), rows * 0, rows * 0, 1)
 
     @classmethod
-    def of(cls, rows: np.ndarray, slots: np.ndarray, ticks: np.ndarray, size: int) -> "Grid":
+    def of(cls, rows: np.ndarray, slots: np.ndarray, ticks: np.ndarray, size: int) -> Grid:
         """A row's slot is its block times `size`, plus its place."""
         times, moments = np.unique(ticks, return_inverse=True)
         pairs, lines = np.unique(slots // size * len(times) + moments, return_inverse=True)

@@ -39,7 +39,7 @@ class Minibatch(NamedTuple):
     hidden: Tensor  # float masks of the cells that were corrupted
     visible: Tensor  # and of the other cells that count in the loss
 
-    def split(self, n_rows: int) -> list["Minibatch"]:
+    def split(self, n_rows: int) -> list[Minibatch]:
         return [
             Minibatch(*parts) for parts in zip(*(part.split(n_rows) for part in self), strict=True)
         ]

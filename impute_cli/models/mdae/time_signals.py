@@ -31,7 +31,7 @@ class Frame:
         lag_weights: np.ndarray,
         n_phases: int,
         device: str = "cpu",
-    ) -> "Frame":
+    ) -> Frame:
         short, long = frequency.cycles
 
         def moved(*arrays: np.ndarray) -> tuple[Array, Array]:

@@ -5,19 +5,16 @@ import gc
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from impute_cli.errors import ImputeError
 from impute_cli.models.contract import Task
 from impute_cli.threads import Borrowed
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # Multiply-adds of a whole training run below which starting CUDA costs more than it saves.
 _WORTH_A_GPU = 1e11
@@ -55,13 +52,13 @@ def cuda_failed(error: Exception) -> ImputeError:
     return ImputeError(f"--device cuda: {_first_sentence(error)}. Use --device cpu or auto.")
 
 
-def trains_with_torch(
-    train: "Callable[Concatenate[Task, Arguments], Result]",
-) -> "Callable[Concatenate[Task, Arguments], Result]":
+def trains_with_torch[**Arguments, Result](
+    train: Callable[Concatenate[Task, Arguments], Result],
+) -> Callable[Concatenate[Task, Arguments], Result]:
     """Whatever state the caller keeps torch in; and on the CPU, if `auto` chose a card that fails."""
 
     @functools.wraps(train)
-    def guarded(task: "Task", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def guarded(task: Task, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         import torch
 
         with (
@@ -84,7 +81,7 @@ def trains_with_torch(
 
 @Borrowed
 @contextmanager
-def _plain_torch() -> Iterator[None]:
+def _plain_torch() -> Generator[None]:
     import torch
 
     dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
@@ -108,7 +105,7 @@ def training_device(asked: str, n_multiply_adds: float) -> str:
 
 
 @contextmanager
-def while_torch_loads(threads: int) -> Iterator[None]:
+def while_torch_loads(threads: int) -> Generator[None]:
     """torch takes over a second to load, and numpy can work meanwhile."""
     with ExitStack() as stack:
         if threads > 1 and "torch" not in sys.modules:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from impute_cli.models.contract import Run, Shape, Weights
 from impute_cli.models.nn.optimizer import Optimizer
 from impute_cli.threads import ahead
 
-BatchT = TypeVar("BatchT")
 Parameters = dict[str, Tensor]
 _WARM_UP = 0.05
 _COLUMNS_AT_ONCE = 64
@@ -97,7 +95,7 @@ class MaskedLoss:
         return slopes.scatter_add_(1, self._starts + codes.long(), -weight)
 
 
-def train(
+def train[BatchT](
     initial: Weights,
     chunks: Iterator[Iterable[BatchT]],
     loss_of: Callable[[Parameters, BatchT], Tensor],

@@ -39,13 +39,13 @@ class Edges:
     @classmethod
     def find(
         cls, nearest: tuple[Array, Array], keys: Array, rows: Array, horizon: int, step: int
-    ) -> "Edges":
+    ) -> Edges:
         return cls.between(nearest[0][rows], nearest[1][rows], keys, rows, horizon, step)
 
     @classmethod
     def between(
         cls, before: Array, after: Array, keys: Array, rows: Array, horizon: int, step: int
-    ) -> "Edges":
+    ) -> Edges:
         xp, own = namespace(keys), rows[:, None]
         since, until = keys[own] - keys[before], keys[after] - keys[own]
         has_before, has_after = (

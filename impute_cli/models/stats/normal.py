@@ -21,7 +21,7 @@ class Normal:
     noise: Array  # (1,)
 
     @classmethod
-    def load(cls, weights: Weights, device: str = "cpu") -> "Normal":
+    def load(cls, weights: Weights, device: str = "cpu") -> Normal:
         return cls(**{name: to_device(array, device) for name, array in weights.items()})
 
     def weights(self) -> Weights:

@@ -49,7 +49,7 @@ class OutagePattern:
     together: float  # the share of hidden cells that are hidden in all channels at once
 
     @classmethod
-    def usual(cls, segments: np.ndarray, together: float = _LEAST_TOGETHER) -> "OutagePattern":
+    def usual(cls, segments: np.ndarray, together: float = _LEAST_TOGETHER) -> OutagePattern:
         """All short lengths. An outage takes only a part of a subject's rows."""
         sizes = np.unique(segments, return_counts=True)[1]
         longest = min(
@@ -59,7 +59,7 @@ class OutagePattern:
         return cls(((max(longest, 1) + 1) ** shares).astype(np.int64), together)
 
     @classmethod
-    def like(cls, is_hole: np.ndarray) -> "OutagePattern":
+    def like(cls, is_hole: np.ndarray) -> OutagePattern:
         """Half the cells are in outages as long as the table's own, and the rest in usual ones."""
         lengths, own = cls.usual(np.zeros(len(is_hole))).lengths, run_lengths(is_hole)
         if len(own := np.sort(own[own <= _longest(len(is_hole))])):
