@@ -290,19 +290,19 @@ def test_the_loss_has_the_gradient_of_cross_entropy_over_many_label_columns():
     for j, span in enumerate(shape.label_spans, 1):
         each = torch.nn.functional.cross_entropy(z[:, span], x[:, j].long(), reduction="none")
         plain = plain + 0.7 * (each * weight[:, j]).mean()
-    ours = MaskedLoss(shape, 0.7, "cpu")(z[:, :1], z[:, 1:], x, weight)
+    ours = MaskedLoss(shape, 0.7, "cpu:0")(z[:, :1], z[:, 1:], x, weight)
     assert torch.allclose(*(torch.autograd.grad(loss, z)[0] for loss in (ours, plain)), atol=1e-6)
 
 
 def test_our_muon_turns_a_matrix_as_torchs_does():
     rng = np.random.default_rng(0)
     start, gradient = rng.normal(size=(2, 48, 32)).astype(np.float32)
-    ours = Optimizer({"hidden": start}, ("hidden",), "cpu", torch.float32)
-    ours.step([torch.tensor(gradient)], rate=0.01, decay=0)
+    ours = Optimizer({"hidden": start}, ("hidden",), "cpu")
+    ours.step({"hidden": gradient}, rate=0.01, decay=0)
     weight = torch.nn.Parameter(torch.tensor(start))
     weight.grad = torch.tensor(gradient)
     torch.optim.Muon([weight], lr=0.01, weight_decay=0).step()
-    steps = [(after.detach().numpy() - start) for after in (ours.weights()["hidden"], weight)]
+    steps = [after - start for after in (ours.parameters["hidden"], weight.detach().numpy())]
     assert np.corrcoef(steps[0].ravel(), steps[1].ravel())[0, 1] > 0.93
     singular = np.linalg.svd(steps[0], compute_uv=False)
     assert singular.max() < 2 * singular.min()

@@ -158,7 +158,11 @@ def test_predicting_on_the_spot_trains_no_model_that_fills(monkeypatch):
 @pytest.mark.parametrize("columns", [["u", "v"], ["kind"], ["u", "kind"]])
 def test_few_labels_and_any_sort_of_column_give_a_prediction(n_labelled, columns):
     table = HOLES[:200].select(
-        *columns, "w", y=pl.when(pl.col("w") > 190).then(pl.lit("big")).otherwise(pl.lit("small"))
+        *columns,
+        "w",
+        y=pl.when(pl.col("w") > pl.col("w").head(7).median())
+        .then(pl.lit("big"))
+        .otherwise(pl.lit("small")),
     )
     for target, other, options in (("w", "y", {"interval": 0.9}), ("y", "w", {"proba": True})):
         few = without(table.drop(other), **{target: range(n_labelled, 200)})

@@ -22,6 +22,7 @@ _MOST_CELLS = 500  # in a column of a table
 _MOST_CELLS_IN_OUTAGES = 2_500  # cells of one outage err together, so it takes more of them
 _COPIED = 0.6  # of those are in copies of the table's own outages
 _FEWEST_READINGS = 10
+_MOST_REGRESSED = 500  # columns
 _TAIL = 3  # deviations, beyond which a cell's chance grows with its square, up to a half
 _LABEL_SHARE, _MOST_LABELS = 0.2, 2_000
 
@@ -95,14 +96,16 @@ def _outages(values: np.ndarray, timeline: Timeline, rng: np.random.Generator) -
 
 
 def _strata(values: np.ndarray, columns: Sequence[Column], rng: np.random.Generator) -> np.ndarray:
-    """One cell from each stratum of a column's values: a plain sample's error is far noisier.
+    """One cell from each stratum of a column's surprises: a plain sample's error is far noisier.
 
     Much of the error may lie in a few extremes, so strata are narrow there, and count for less.
     """
-    weights = np.zeros(values.shape, np.float32)
+    weights, n = np.zeros(values.shape, np.float32), sum(bool(own.numbers) for own in columns)
+    keys, is_extreme = values.copy(), np.abs(values[:, :n]) > _TAIL
+    keys[:, :n] = np.where(is_extreme, values[:, :n], _surprises(values[:, :n]).clip(-_TAIL, _TAIL))
     for j, column in enumerate(columns):
         rows = rng.permutation(np.flatnonzero(~np.isnan(values[:, j])))
-        rows = rows[np.argsort(values[rows, j], kind="stable")]
+        rows = rows[np.argsort(keys[rows, j], kind="stable")]
         extremity = (values[rows, j] / _TAIL) ** 2 if column.numbers else np.zeros(len(rows))
         chances = (min(_SHARE, _MOST_CELLS / max(len(rows), 1)) * extremity.clip(1)).clip(None, 0.5)
         if n_strata := int(chances.sum(dtype=float) + 1e-3):
@@ -112,3 +115,15 @@ def _strata(values: np.ndarray, columns: Sequence[Column], rng: np.random.Genera
                 np.diff(bounds) * n_strata / len(rows)
             )
     return weights
+
+
+def _surprises(numbers: np.ndarray) -> np.ndarray:
+    """In deviations, how far each cell lies from what the rest of its row makes of it."""
+    if numbers.shape[1] > _MOST_REGRESSED:
+        return numbers
+    x, is_known = np.nan_to_num(numbers), ~np.isnan(numbers)
+    residuals = (
+        x @ np.linalg.inv(x.T @ x + x.shape[1] * np.eye(x.shape[1])).astype(np.float32) * is_known
+    )
+    sizes = np.sqrt((residuals**2).sum(axis=0) / is_known.sum(axis=0).clip(1)) + 1e-20
+    return np.where(is_known, residuals / sizes, np.nan)

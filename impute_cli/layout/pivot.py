@@ -92,6 +92,9 @@ class Pivot(TableView):
         for rows in held:
             yield from self._widened(_with_their_row(rows, hurried))
 
+    def share_read(self) -> float:
+        return 1.0 if self.is_replayable else self._table.share_read()
+
     def is_slow(self) -> bool:
         return not self.is_replayable and self._table.is_slow()
 

@@ -66,6 +66,17 @@ def look_up(table: Array, rows: Array) -> Array:
     return sys.modules["torch"].nn.functional.embedding(rows, table)
 
 
+def sums_by_row(values: Array, rows: Array, n_rows: int) -> Array:
+    """The gradient of `look_up`: each of `values` is added to the row that it is for."""
+    if not isinstance(values, np.ndarray):
+        return values.new_zeros(n_rows, values.shape[1]).index_put_(
+            (rows,), values, accumulate=True
+        )
+    width = values.shape[1]
+    places = (rows[:, None] * width + np.arange(width)).ravel()
+    return np.bincount(places, values.ravel(), n_rows * width).reshape(n_rows, width)
+
+
 def take_rows(array: Array, rows: Array) -> Array:
     """`array[rows[i, j], j]` for each i and j."""
     if isinstance(array, np.ndarray):
@@ -76,6 +87,11 @@ def take_rows(array: Array, rows: Array) -> Array:
 def whole_rows(array: Array, rows: Array) -> Array:
     """`array[rows]`, several times faster."""
     return array.take(rows, 0) if isinstance(array, np.ndarray) else array.index_select(0, rows)
+
+
+def by_columns(array: Array) -> Array:
+    """In the order that `times` leaves: numpy is several times slower on arrays of mixed order."""
+    return np.asfortranarray(array) if isinstance(array, np.ndarray) else array
 
 
 def running_max(array: Array) -> Array:

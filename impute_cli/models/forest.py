@@ -16,12 +16,11 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.mean import column_means
 from impute_cli.models.stats.first_guess import FirstGuess, fit_first_guess
-from impute_cli.models.stats.trees import forest_average, grow_forest
+from impute_cli.models.stats.trees import forest_average, grow_forest, most_related
 from impute_cli.threads import ordered_map
 
 _MOST_NODES = 3_000_000  # in all the forests: about 20 MB
 _MOST_SHARES = 30_000_000  # nodes times labels, while one forest is grown
-_MOST_INPUTS = 24
 _FEWEST_HOLES = 0.08  # a tree that never met a hole in a column cannot know where to send one
 
 
@@ -86,7 +85,7 @@ class Forest(Model[ForestSettings]):
 
     def _grow(self, task: Task, weights: Weights) -> None:
         self.load(weights | {"means": column_means(self.shape, task.values)})
-        related = _most_related(task.values)
+        related = most_related(task.values)
         grown = ordered_map(
             lambda j: self._grow_one(task, j, related[j]),
             range(self.shape.n_columns),
@@ -127,19 +126,3 @@ class Forest(Model[ForestSettings]):
 def with_some_holes(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shortfall = (_FEWEST_HOLES - np.isnan(values).mean(axis=0)).clip(0)
     return np.where(rng.random(values.shape, np.float32) < shortfall, np.nan, values)
-
-
-def _most_related(values: np.ndarray) -> list[np.ndarray]:
-    """For each column the others that its trees read: all, or in a wide table the most correlated."""
-    p = values.shape[1]
-    some = values[:: len(values) // 2_000 + 1]
-    centered = np.nan_to_num(
-        some - np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)
-    )
-    centered /= np.linalg.norm(centered, axis=0) + 1e-9
-    related = []
-    for column in range(p):
-        strength = np.abs(centered[:, column] @ centered)
-        strength[column] = -1
-        related.append(np.sort(np.argsort(-strength, kind="stable")[: min(p - 1, _MOST_INPUTS)]))
-    return related

@@ -10,8 +10,17 @@ from msgspec import Meta
 from impute_cli.models.arrays import Array, relu, to_device, to_numpy
 from impute_cli.models.contract import Inputs, Model, NoSettings, Task, Weights
 from impute_cli.models.mdae.settings import Rate, Share, Steps
-from impute_cli.models.nn.devices import training_device, trains_with_torch
+from impute_cli.models.nn.devices import autograd, autograd_device, falls_back_to_the_cpu
 from impute_cli.models.nn.network import layer, new_layer, with_probabilities
+from impute_cli.models.nn.training import (
+    Dice,
+    MaskedLoss,
+    Parameters,
+    Schedule,
+    by_autograd,
+    in_batches,
+    train,
+)
 
 _EXTRA_UNITS = (0, 7, 21, 7, 0)
 _BATCH = 128
@@ -51,10 +60,14 @@ class PaperAe(Model[PlainSettings]):
         weights: Weights = {}
         for depth, (d_in, d_out) in enumerate(pairwise(widths)):
             weights |= new_layer(f"layer{depth}", d_in, d_out, rng)
-        self.load(_trained(task, self, weights, share=1.0))
+        self._train(task, weights, share=1.0)
 
     def refit(self, task: Task) -> None:
-        self.load(_trained(task, self, self.weights, share=0.3))
+        self._train(task, self.weights, share=0.3)
+
+    def _train(self, task: Task, weights: Weights, share: float) -> None:
+        with autograd(task.run.threads):
+            self.load(_trained(task, self, weights, share))
 
     def reconstruct(self, inputs: Inputs) -> np.ndarray:
         x = to_device(np.nan_to_num(self.shape.spread_out(inputs.values)), self._device)
@@ -62,15 +75,13 @@ class PaperAe(Model[PlainSettings]):
         return to_numpy(with_probabilities(self.shape, out[:, :n], out[:, n:]))
 
 
-@trains_with_torch
+@falls_back_to_the_cpu
 def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weights:
     import torch
 
-    from impute_cli.models.nn.training import Dice, MaskedLoss, Parameters, Schedule, train
-
     shape, n, mu = model.shape, model.shape.n_numbers, getattr(model.settings, "mu", 0.0)
     n_steps = int(share * (model.settings.steps or 1_200 * task.run.budget)) or 1
-    device = training_device(
+    device = autograd_device(
         task.run.device, 3.0 * n_steps * _BATCH * sum(w.size for w in weights.values())
     )
     dice = Dice(task.run, f"corruption {share}", device)
@@ -84,7 +95,7 @@ def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weig
 
     masked_loss = MaskedLoss(shape, 1.0, device)
 
-    def chunks() -> Iterator[Iterator[tuple[Array, ...]]]:
+    def chunks() -> Iterator[Iterator[list[Array]]]:
         while True:
             rows = dice.below(len(values), 8 * _BATCH)
             x, known = values[rows], is_known[rows]
@@ -93,16 +104,16 @@ def _trained(task: Task, model: PaperAe, weights: Weights, share: float) -> Weig
             weight = known.clone()
             if not model.masks_loss:  # a missing label has no zero to be a target
                 weight[:, :n] = 1
-            yield zip(*(part.split(_BATCH) for part in (inputs, x, weight)), strict=True)
+            yield in_batches([inputs, x, weight], _BATCH)
 
-    def loss_of(parameters: Parameters, batch: tuple[Array, ...]) -> torch.Tensor:
+    def loss_of(parameters: Parameters, batch: list[Array]) -> torch.Tensor:
         out = forward(parameters, batch[0])
         return masked_loss(out[:, :n], out[:, n:], batch[1], batch[2])
 
     return train(
         weights,
         chunks(),
-        loss_of,
+        by_autograd(loss_of),
         Schedule(n_steps, model.settings.rate * share),
         task.run,
         device,

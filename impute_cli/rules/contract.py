@@ -92,6 +92,7 @@ class Guesses:
 
     values: dict[str, np.ndarray]
     is_open: dict[str, np.ndarray]
+    is_fill: Mapping[str, np.ndarray]  # open or settled
     errors: Mapping[str, float]  # of each column's fills
     columns: Mapping[str, Column]
 

@@ -159,7 +159,7 @@ class NotApplicable(Rule, frozen=True, tag="not applicable"):
         if self.otherwise is not None:
             own, has_reading = (
                 guesses.values[self.by],
-                ~np.isnan(guesses.values[self.column]) & ~guesses.is_open[self.column],
+                ~np.isnan(guesses.values[self.column]) & ~guesses.is_fill[self.column],
             )
             is_met = self._holds_for(own.round() if self.test == "among" else own)
             own[guesses.is_open[self.by] & has_reading & is_met] = self.otherwise

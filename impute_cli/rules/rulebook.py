@@ -208,7 +208,7 @@ class Rulebook:
             name: np.where(is_open[name], fills.get(name, np.nan), known.values[name])
             for name in self.names
         }
-        guesses = Guesses(values, is_open, errors, known.columns)
+        guesses = Guesses(values, is_open, dict(is_open), errors, known.columns)
         for rule in self.rules * _N_SWEEPS:
             rule.adjust(guesses)
         for name in sorted(

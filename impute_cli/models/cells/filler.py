@@ -12,8 +12,9 @@ from impute_cli.models.blocks import steady_blocks
 from impute_cli.models.cells.description import Describer, fit_description
 from impute_cli.models.cells.examples import make_examples
 from impute_cli.models.cells.habits import columns_with_habits, fit_habits, keep_habit
-from impute_cli.models.cells.network import forward, new_network
+from impute_cli.models.cells.network import Pass, new_network
 from impute_cli.models.cells.peers import blocks_of_stations
+from impute_cli.models.cells.training import train_on_cells
 from impute_cli.models.contract import (
     LEVELS,
     Inputs,
@@ -25,7 +26,6 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.mdae.heads import error_quantiles
 from impute_cli.models.mdae.settings import NetworkSettings
-from impute_cli.models.nn.devices import while_torch_loads
 from impute_cli.models.stats.neighbours import stretches
 
 _HOLES_AT_ONCE = 6_000
@@ -39,9 +39,8 @@ def fit_cells(
 ) -> Weights:
     """Goes on with the network in `begun`, if there is one."""
     network, rate = under_prefix("net", begun), settings.rate
-    with while_torch_loads(task.run.threads):
-        weights = fit_description(task, shape, frequency)
-        examples = make_examples(task, shape, frequency, weights, bool(network))
+    weights = fit_description(task, shape, frequency)
+    examples = make_examples(task, shape, frequency, weights, bool(network))
     (n_examples, n_features), n_bends = examples.features.shape, examples.bends.shape[1]
     n_steps = settings.steps or int(task.run.budget * np.clip(1.2 * n_examples**0.5, 150, 750))
     if network:
@@ -52,8 +51,6 @@ def fit_cells(
             n_features, n_bends, shape.n_numbers, width, settings.blocks, task.run.rng("cells")
         )
     if n_examples:
-        from impute_cli.models.cells.training import train_on_cells
-
         network = train_on_cells(task, examples, network, n_steps, rate)
     return (
         weights | with_prefix("net", network) | with_prefix("habits", fit_habits(task, frequency))
@@ -142,5 +139,5 @@ class CellFiller:
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:
         columns, bends = inputs.context["columns"].astype(np.intp), inputs.context["bends"]
-        fills, hidden = forward(self._network, inputs.values, columns, bends)
-        return np.column_stack([fills, error_quantiles(self._network, hidden)[:, 0]])
+        made = Pass(self._network, inputs.values, columns, bends)
+        return np.column_stack([made.fills, error_quantiles(self._network, made.hidden)[:, 0]])

@@ -155,7 +155,9 @@ class PlacedMdae(Model[SeriesSettings]):
 
     def _new_row_model(self, is_panel: bool) -> Model[Any]:
         if is_panel:
-            return TableMdae(self.shape, MdaeSettings(**msgspec.structs.asdict(self.settings)))
+            return TableMdae(
+                self.shape, MdaeSettings(**msgspec.structs.asdict(self.settings), trees=0)
+            )
         return SeriesMdae(self.shape, self.settings, self.frequency)
 
     def _gather(self, cells: Weights) -> None:

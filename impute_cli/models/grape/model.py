@@ -17,6 +17,7 @@ from impute_cli.models.contract import (
     with_prefix,
 )
 from impute_cli.models.grape.graph import N_WAVES, GrapeSettings, Graph
+from impute_cli.models.nn.devices import autograd
 from impute_cli.models.nn.network import with_probabilities
 from impute_cli.models.nn.ranks import Ranks, fit_ranks
 
@@ -64,4 +65,5 @@ class Grape(Model[GrapeSettings]):
     def _train(self, task: Task, weights: Weights, share: float) -> None:
         from impute_cli.models.grape.training import train_grape
 
-        self.load(train_grape(task, self.shape, self.settings, weights, share))
+        with autograd(task.run.threads):
+            self.load(train_grape(task, self.shape, self.settings, weights, share))

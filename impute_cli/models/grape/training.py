@@ -9,14 +9,15 @@ from torch.nn.functional import cross_entropy, smooth_l1_loss
 from impute_cli.models.arrays import look_up, to_device, to_numpy
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
 from impute_cli.models.grape.graph import GrapeSettings, Graph
-from impute_cli.models.nn.devices import training_device, trains_with_torch
+from impute_cli.models.nn.devices import autograd_device, falls_back_to_the_cpu
 from impute_cli.models.nn.ranks import Ranks
 from impute_cli.models.nn.training import (
     Dice,
     MaskedLoss,
     Parameters,
     Schedule,
-    quick_dtype,
+    by_autograd,
+    in_batches,
     train,
 )
 
@@ -26,7 +27,7 @@ _MEMORY = (
 _DECAY, _FEW_ROWS = 0.1, 1_500
 
 
-@trains_with_torch
+@falls_back_to_the_cpu
 def train_grape(
     task: Task, shape: Shape, settings: GrapeSettings, weights: Weights, share: float
 ) -> Weights:
@@ -38,7 +39,7 @@ def train_grape(
         )
         or 1
     )
-    device = training_device(run.device, 15.0 * n_steps * 128 * p * d * d)
+    device = autograd_device(run.device, 15.0 * n_steps * 128 * p * d * d)
     n_batch = settings.batch or int(
         np.clip((2_000 if device == "cpu:0" else 40_000) // p, 16, max(n_rows // 4, 64))
     )
@@ -61,7 +62,7 @@ def train_grape(
         heard[i] += (1 - _MEMORY) * (count > 0) * (mean.detach() - heard[i])
         return heard[i] + (mean - mean.detach())
 
-    def chunks() -> Iterator[Iterator[tuple[Tensor, ...]]]:
+    def chunks() -> Iterator[Iterator[list[Tensor]]]:
         while True:
             rows = dice.below(n_rows, 8 * n_batch)
             x, known, label, has_label = (array[rows] for array in table)
@@ -71,22 +72,10 @@ def train_grape(
                 2 * settings.dropout,
                 at_least_one=task.target is None and settings.dropout > 0,
             )
-            yield zip(
-                *(
-                    part.split(n_batch)
-                    for part in (
-                        x,
-                        look_up(code, ranks[rows]),
-                        known - dropped,
-                        dropped,
-                        label,
-                        has_label,
-                    )
-                ),
-                strict=True,
-            )
+            codes = look_up(code, ranks[rows])
+            yield in_batches([x, codes, known - dropped, dropped, label, has_label], n_batch)
 
-    def loss_of(parameters: Parameters, batch: tuple[Tensor, ...]) -> Tensor:
+    def loss_of(parameters: Parameters, batch: list[Tensor]) -> Tensor:
         x, codes, kept, dropped, label, has_label = batch
         numbers, logits = graph.cells(parameters, x, codes, kept, gather)
         loss = masked_loss(numbers, logits, x, dropped + kept)
@@ -113,9 +102,10 @@ def train_grape(
         settings.rate * share**0.5,
         _DECAY * min(1, _FEW_ROWS / n_rows),
         muon,
-        quick_dtype(device),
     )
-    trained = train(under_prefix("net", weights), chunks(), loss_of, schedule, run, device)
+    trained = train(
+        under_prefix("net", weights), chunks(), by_autograd(loss_of), schedule, run, device
+    )
     return (
         weights
         | with_prefix("net", trained)

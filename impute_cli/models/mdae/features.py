@@ -1,6 +1,6 @@
 """What the network sees of a row: first guesses, the mask, a code of each rank, and the labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,10 @@ def fit_features(task: Task, shape: Shape) -> Weights:
 
 
 class Features:
-    def __init__(
-        self, weights: Weights, shape: Shape, device: str = "cpu", dtype: Any = None
-    ) -> None:
+    def __init__(self, weights: Weights, shape: Shape, device: str = "cpu") -> None:
         self.shape = shape
         self.guess = FirstGuess(under_prefix("guess", weights), device)
         self._code = to_device(weights["code"], device)
-        self._code = cast(self._code, dtype or self._code.dtype)
         self._label_columns = to_device(shape.column_of[shape.n_numbers :], device)
         self._label_codes = to_device(shape.code_of, device)
         self.ranks = Ranks(weights)

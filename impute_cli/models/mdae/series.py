@@ -14,6 +14,7 @@ from impute_cli.models.contract import (
     with_prefix,
 )
 from impute_cli.models.mdae.heads import OUTPUT_STEPS, bend_the_line, error_quantiles, new_spread
+from impute_cli.models.mdae.series_training import train_on_series
 from impute_cli.models.mdae.settings import SeriesSettings, width_of
 from impute_cli.models.mdae.time_context import BEND_PRIOR, Context, TimeContext, fit_time_context
 from impute_cli.models.nn.network import new_layer, new_trunk, trunk, with_probabilities
@@ -71,7 +72,7 @@ class SeriesMdae(Model[SeriesSettings]):
             trunk(self._network, self._features(inputs)),
             to_device(context.guesses, self._device),
         )
-        numbers, logits = bend_the_line(
+        numbers, logits, _ = bend_the_line(
             self.weights["output_steps"], self._network, hidden, guesses
         )
         z = to_numpy(with_probabilities(self.shape, numbers, logits))
@@ -98,8 +99,6 @@ class SeriesMdae(Model[SeriesSettings]):
         return to_device(features, self._device)
 
     def _train(self, task: Task, weights: Weights, is_resumed: bool) -> None:
-        from impute_cli.models.mdae.series_training import train_on_series
-
         assert self.frequency
         network = train_on_series(
             task, self.shape, self.frequency, self.settings, weights, is_resumed

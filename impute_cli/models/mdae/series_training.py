@@ -5,16 +5,15 @@ from functools import partial
 from itertools import cycle
 
 import numpy as np
-import torch
 
 from impute_cli.layout.timeline import Frequency
-from impute_cli.models.arrays import to_device
+from impute_cli.models.arrays import cast, namespace, to_device, whole_rows
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix
 from impute_cli.models.mdae.heads import bend_the_line
 from impute_cli.models.mdae.learning import Minibatch, Trainer
 from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import TimeContext
-from impute_cli.models.nn.devices import trains_with_torch
+from impute_cli.models.nn.devices import falls_back_to_the_cpu
 from impute_cli.models.stats.outages import OutagePattern
 
 _CELLS_IN_A_STRETCH = 120_000
@@ -23,7 +22,7 @@ _DEAD_CHANNELS = 0.015
 _ROWS_TO_A_CUT = 601
 
 
-@trains_with_torch
+@falls_back_to_the_cpu
 def train_on_series(
     task: Task,
     shape: Shape,
@@ -67,11 +66,11 @@ def train_on_series(
             is_hidden = pattern.draw(len(values), p, settings.mu, dice.uniform, lengths)
             is_hidden = (is_hidden | (dice.uniform(1, p) < _DEAD_CHANNELS * (p > 1))) & is_known
             n_batches = max(int(_ROWS_USED * share_hit * len(values)) // trainer.n_batch, 1)
-            scores = dice.uniform(len(values)) + is_hidden.any(dim=1)
+            scores = dice.uniform(len(values)) + is_hidden.any(1)
             picks = dice.below(
                 min(n_batches * trainer.n_batch, len(values)), n_batches * trainer.n_batch
             )
-            chosen = scores.argsort(descending=True)[picks]
+            chosen = (-scores).argsort()[picks]
             is_seen = is_known & ~is_hidden
             described = context.describe(
                 values * is_seen,
@@ -79,10 +78,10 @@ def train_on_series(
                 frame,
                 chosen,
             )
-            features = context.features(described, is_seen[chosen]).to(trainer.dtype)
-            hidden = is_hidden[chosen].float()
+            features = cast(context.features(described, is_seen[chosen]), values.dtype)
+            hidden = cast(is_hidden[chosen], values.dtype)
             yield Minibatch(
-                features, described.guesses, values[chosen], hidden, torch.zeros_like(hidden)
+                features, cast(described.guesses, values.dtype), values[chosen], hidden, 0 * hidden
             )
 
     def mixed() -> Iterator[Minibatch]:
@@ -91,7 +90,12 @@ def train_on_series(
         while True:
             parts = [next(source) for _ in range(min(len(stretches), 4))]
             order = dice.uniform(sum(len(part.x) for part in parts)).argsort()
-            yield Minibatch(*(torch.cat(same)[order] for same in zip(*parts, strict=True)))
+            yield Minibatch(
+                *(
+                    whole_rows(namespace(order).concat(same), order)
+                    for same in zip(*parts, strict=True)
+                )
+            )
 
     order = task.run.rng("stretches").permutation(len(stretches))
     stretches = [stretches[i] for i in order]

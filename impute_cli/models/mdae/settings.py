@@ -33,6 +33,14 @@ class MdaeSettings(NetworkSettings, frozen=True):
         Share | Literal["auto"],
         Meta(description="Mean share of a row's cells hidden in a step; auto tries several"),
     ] = 0.3
+    trees: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=1_000,
+            description="Most extra trees for a column, beside the network; 0 for none",
+        ),
+    ] = 48
     iterations: Annotated[
         int, Meta(ge=1, le=100, description="Passes; each further one is fed the last one's fills")
     ] = 1

@@ -14,11 +14,13 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.mdae.features import Encoded, Features, fit_features
 from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
+from impute_cli.models.mdae.leaves import grow_leaves, with_leaves
 from impute_cli.models.mdae.settings import MdaeSettings, width_of
-from impute_cli.models.nn.devices import while_torch_loads
+from impute_cli.models.mdae.table_training import train_on_table
 from impute_cli.models.nn.network import new_trunk, trunk, with_probabilities
 
 _ROWS_TO_SPARE = 25  # to a column
+_TRUST_IN_TREES = 0.5  # beside 1 in the network
 _MU_CANDIDATES = (0.05, 0.15, 0.25, 0.35, 0.5)
 
 
@@ -29,10 +31,10 @@ class Mdae(Model[MdaeSettings]):
         self.weights, self._device, self.n_passes = weights, device, self.settings.iterations
         self._features = Features(under_prefix("features", weights), self.shape, device)
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
+        self._leaves = under_prefix("leaves", weights)
 
     def fit(self, task: Task) -> None:
-        with while_torch_loads(task.run.threads):
-            features = with_prefix("features", fit_features(task, self.shape))
+        features = with_prefix("features", fit_features(task, self.shape))
         # With rows to spare the Gaussian finds the mean by itself, and chance would only flatten the fills.
         has_spare_rows = len(task.values) > _ROWS_TO_SPARE * self.shape.n_numbers
         features["last_resort"] = np.array([has_spare_rows], np.float32)
@@ -43,24 +45,28 @@ class Mdae(Model[MdaeSettings]):
             if fits[1:]
             else fits[0]
         )
+        self._grow(task)
 
     def refit(self, task: Task) -> None:
         self._train(task, self.weights, is_resumed=True)
+        if self._leaves:
+            self._grow(task, self._leaves)
 
     def candidates(self, inputs: Inputs) -> Candidates:
-        """The network, each first guess, and as a last resort the mean."""
+        """The network, each first guess, as a last resort the mean, and any trees."""
         inside, beyond = self._features.guess.beyond_range(inputs.values)
         encoded, n = self._encode(inside), self.shape.n_numbers
-        numbers, logits = read_out(
-            self._network, trunk(self._network, encoded.features), encoded.guesses
-        )
-        z = to_numpy(with_probabilities(self.shape, numbers, logits))
-        fills = [z[:, :n], *to_numpy(encoded.guesses).swapaxes(0, 1)]
+        z = self._read(encoded)
+        fills, labels = [z[:, :n], *to_numpy(encoded.guesses).swapaxes(0, 1)], [z[:, n:]]
         fills.append(fills[1] * self.weights.get("last_resort", np.float32(0)))
-        return Candidates(fills if beyond is None else [own + beyond for own in fills], [z[:, n:]])
+        if self._leaves:
+            z = with_leaves(self._leaves, self.shape, inside, z)
+            fills, labels = [*fills, z[:, :n]], [*labels, z[:, n:]]
+        return Candidates(fills if beyond is None else [own + beyond for own in fills], labels)
 
     def prior(self) -> tuple[list[float], list[float]]:
-        return [1.0] + [0.0] * (3 if self._features.guess.mixture else 2), [1.0]
+        trees = [_TRUST_IN_TREES] * bool(self._leaves)
+        return [1.0] + [0.0] * (3 if self._features.guess.mixture else 2) + trees, [1.0, *trees]
 
     def quantiles(self, inputs: Inputs) -> np.ndarray:
         inside, _ = self._features.guess.beyond_range(inputs.values)
@@ -85,10 +91,24 @@ class Mdae(Model[MdaeSettings]):
         return float(np.nansum((np.hstack([offered.numbers[0], offered.labels[0]]) - truth) ** 2))
 
     def _train(self, task: Task, weights: Weights, is_resumed: bool = False) -> None:
-        from impute_cli.models.mdae.table_training import train_on_table
-
         network = train_on_table(task, self.shape, self.settings, weights, is_resumed)
         self.load(weights | with_prefix("net", network))
+
+    def _grow(self, task: Task, earlier: Weights | None = None) -> None:
+        if not self.settings.trees:
+            return
+        blocks = self.in_blocks(
+            Inputs(task.values), lambda rows: self._read(self._encode(rows.values))
+        )
+        leaves = grow_leaves(
+            task, self.shape, np.concatenate(list(blocks)), self.settings.trees, earlier
+        )
+        self.load(self.weights | with_prefix("leaves", leaves))
+
+    def _read(self, encoded: Encoded) -> np.ndarray:
+        hidden = trunk(self._network, encoded.features)
+        numbers, logits, _ = read_out(self._network, hidden, encoded.guesses)
+        return to_numpy(with_probabilities(self.shape, numbers, logits))
 
     def _encode(self, inputs: np.ndarray) -> Encoded:
         is_known = ~np.isnan(inputs)

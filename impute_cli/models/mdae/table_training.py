@@ -4,38 +4,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from impute_cli.models.arrays import to_device
+from impute_cli.models.arrays import by_columns, to_device, whole_rows
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix
 from impute_cli.models.mdae.features import Features
 from impute_cli.models.mdae.heads import read_out
 from impute_cli.models.mdae.learning import Minibatch, Trainer
 from impute_cli.models.mdae.settings import MdaeSettings
-from impute_cli.models.nn.devices import trains_with_torch
+from impute_cli.models.nn.devices import falls_back_to_the_cpu
 
 
-@trains_with_torch
+@falls_back_to_the_cpu
 def train_on_table(
     task: Task, shape: Shape, settings: MdaeSettings, weights: Weights, is_resumed: bool
 ) -> Weights:
     network, n_rows = under_prefix("net", weights), len(task.values)
     # Labels go on gaining long after numbers have settled.
-    base, growth, most = (350, 0.3, 1_200) if shape.n_labels else (220, 0.14, 480)
+    base, growth, most = (350, 0.3, 900) if shape.n_labels else (220, 0.14, 480)
     n_steps = int(task.run.budget * np.clip(base * (n_rows / 300) ** growth, 150, most))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
-    features = Features(under_prefix("features", weights), shape, trainer.device, trainer.dtype)
+    features = Features(under_prefix("features", weights), shape, trainer.device)
     values, is_known = np.nan_to_num(task.values), (~np.isnan(task.values)).astype(np.float32)
-    table = [
-        to_device(array, trainer.device) for array in (values, features.ranks.of(values), is_known)
-    ]
+    arrays = values, features.ranks.of(values), is_known
+    table = [to_device(np.ascontiguousarray(array), trainer.device) for array in arrays]
     mu = float(weights["mu"][0])
-    n_at_once = min(4_000_000 // len(network["enter"]), 4_096)
+    n_at_once = min(4_000_000 // len(network["enter"]), 2_048)
 
     def chunks() -> Iterator[Minibatch]:
         while True:
             rows = trainer.dice.below(
                 n_rows, max(n_at_once // trainer.n_batch, 1) * trainer.n_batch
             )
-            x, ranks, known = (array.index_select(0, rows) for array in table)
+            x, ranks, known = (by_columns(whole_rows(array, rows)) for array in table)
             hidden = trainer.dice.corruption(known, max(0.0, 2 * mu - 1), min(2 * mu, 1.0), mu > 0)
             encoded = features.encode(x, ranks, known - hidden)
             yield Minibatch(encoded.features, encoded.guesses, x, hidden, known - hidden)

@@ -1,23 +1,20 @@
 """Where torch runs."""
 
 import functools
-import gc
 import re
-import sys
 import warnings
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from typing import Concatenate
 
 from impute_cli.errors import ImputeError
 from impute_cli.models.contract import Task
 from impute_cli.threads import Borrowed
 
-# Multiply-adds of a whole training run below which starting CUDA costs more than it saves.
-_WORTH_A_GPU = 1e11
+# Multiply-adds of a whole training run below which loading torch and CUDA costs more than it saves.
+_WORTH_A_GPU = 5e11
+_MOST_THREADS = 4  # on matrices this small, more only wait for each other
 
 
 def require_cuda() -> None:
@@ -52,31 +49,38 @@ def cuda_failed(error: Exception) -> ImputeError:
     return ImputeError(f"--device cuda: {_first_sentence(error)}. Use --device cpu or auto.")
 
 
-def trains_with_torch[**Arguments, Result](
+def falls_back_to_the_cpu[**Arguments, Result](
     train: Callable[Concatenate[Task, Arguments], Result],
 ) -> Callable[Concatenate[Task, Arguments], Result]:
-    """Whatever state the caller keeps torch in; and on the CPU, if `auto` chose a card that fails."""
+    """If `auto` chose a card that fails."""
 
     @functools.wraps(train)
     def guarded(task: Task, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        import torch
-
-        with (
-            _plain_torch(),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast("cpu", enabled=False),
-        ):
-            try:
-                return train(task, *args, **kwargs)
-            except RuntimeError as error:
-                if not is_cuda_failure(error):
-                    raise
-                if task.run.device == "cuda":
-                    raise cuda_failed(error) from None
-            return train(replace(task, run=replace(task.run, device="cpu")), *args, **kwargs)
+        try:
+            return train(task, *args, **kwargs)
+        except RuntimeError as error:
+            if not is_cuda_failure(error):
+                raise
+            if task.run.device == "cuda":
+                raise cuda_failed(error) from None
+        return train(replace(task, run=replace(task.run, device="cpu")), *args, **kwargs)
 
     return guarded
+
+
+@contextmanager
+def autograd(threads: int) -> Generator[None]:
+    """Whatever state the caller keeps torch in."""
+    import torch
+
+    with (
+        _plain_torch(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        torch.set_num_threads(min(threads, _MOST_THREADS))
+        yield
 
 
 @Borrowed
@@ -99,21 +103,12 @@ def applying_device(asked: str) -> str:
 
 
 def training_device(asked: str, n_multiply_adds: float) -> str:
-    if asked == "auto":
-        asked = "cuda" if n_multiply_adds > _WORTH_A_GPU and not _cuda_fault() else "cpu"
-    return "cpu:0" if asked == "cpu" else asked
+    if asked != "auto":
+        return asked
+    return "cuda" if n_multiply_adds > _WORTH_A_GPU and not _cuda_fault() else "cpu"
 
 
-@contextmanager
-def while_torch_loads(threads: int) -> Generator[None]:
-    """torch takes over a second to load, and numpy can work meanwhile."""
-    with ExitStack() as stack:
-        if threads > 1 and "torch" not in sys.modules:
-            # The import would keep the interpreter for 5 ms after each of numpy's operations.
-            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(2e-4)
-            if gc.isenabled():  # it makes many objects and no garbage
-                stack.callback(gc.enable)
-                gc.disable()
-            stack.enter_context(ThreadPoolExecutor(1)).submit(import_module, "torch")
-        yield
+def autograd_device(asked: str, n_multiply_adds: float) -> str:
+    """torch is loaded in any case, so a card pays sooner."""
+    device = training_device(asked, 5 * n_multiply_adds)
+    return "cpu:0" if device == "cpu" else device

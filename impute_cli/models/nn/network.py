@@ -1,10 +1,13 @@
-"""The residual network of mDAE, as a function of its weights: torch trains it, numpy applies it."""
+"""The residual network of mDAE, as a function of its weights, and its gradient.
+
+The gradient is spelt out, since loading torch for it takes longer than training on most tables.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from impute_cli.models.arrays import Array, affine, namespace, relu, softmax, unit_scale
+from impute_cli.models.arrays import Array, affine, namespace, relu, softmax, times, unit_scale
 from impute_cli.models.contract import Shape, Weights
 
 
@@ -19,6 +22,14 @@ def layer(weights: Mapping[str, Array], name: str, inputs: Array) -> Array:
     return affine(inputs, weights[name], weights[f"{name}_bias"])
 
 
+def through_layer(
+    weights: Mapping[str, Array], name: str, inputs: Array, slopes: Array, gradients: Weights
+) -> Array:
+    """From the loss's slopes in a layer's outputs to those in its inputs. Its own go into `gradients`."""
+    gradients[name], gradients[f"{name}_bias"] = inputs.T @ slopes, slopes.sum(0)
+    return times(slopes, weights[name].T)
+
+
 def new_trunk(d_in: int, d_hidden: int, n_blocks: int, rng: np.random.Generator) -> Weights:
     weights = new_layer("enter", d_in, d_hidden, rng)
     for block in range(n_blocks):
@@ -27,16 +38,42 @@ def new_trunk(d_in: int, d_hidden: int, n_blocks: int, rng: np.random.Generator)
     return weights
 
 
-def trunk(weights: Mapping[str, Array], features: Array, dropout: Array = ()) -> Array:
-    hidden = layer(weights, "enter", features)
-    block = 0
-    while f"up{block}" in weights:
-        active = relu(layer(weights, f"up{block}", unit_scale(hidden)))
-        if len(dropout):
-            active = active * dropout[block]
-        hidden = affine(active, weights[f"down{block}"], hidden)
-        block += 1
-    return hidden
+def trunk(weights: Mapping[str, Array], features: Array) -> Array:
+    return Trunk(weights, features).hidden
+
+
+class Trunk:
+    """One pass, with what it takes to go back through it."""
+
+    def __init__(self, weights: Mapping[str, Array], features: Array, dropout: Array = ()) -> None:
+        self._weights, self._features, self._dropout = weights, features, dropout
+        self._blocks: list[tuple[Array, Array, Array]] = []
+        hidden = layer(weights, "enter", features)
+        while f"up{(block := len(self._blocks))}" in weights:
+            scaled = unit_scale(hidden)
+            active = relu(layer(weights, f"up{block}", scaled))
+            if len(dropout):
+                active = active * dropout[block]
+            self._blocks.append((hidden, scaled, active))
+            hidden = affine(active, weights[f"down{block}"], hidden)
+        self.hidden = hidden
+
+    def back(self, slopes: Array, gradients: Weights) -> Array:
+        """From the loss's slopes in the last layer to those in the first, which overwrite them."""
+        weights, dot, width = self._weights, namespace(slopes).einsum, slopes.shape[1]
+        for block, (hidden, scaled, active) in reversed(list(enumerate(self._blocks))):
+            gradients[f"down{block}"] = active.T @ slopes
+            inner = times(slopes, weights[f"down{block}"].T)
+            inner *= active > 0
+            if len(self._dropout):
+                inner *= self._dropout[block]
+            inner = through_layer(weights, f"up{block}", scaled, inner, gradients)
+            inner -= scaled * (dot("ij,ij->i", inner, scaled) / width)[:, None]
+            inner -= (dot("ij->i", inner) / width)[:, None]
+            inner *= (width / (dot("ij,ij->i", hidden, scaled) + 1e-3))[:, None]
+            slopes += inner
+        gradients["enter"], gradients["enter_bias"] = self._features.T @ slopes, slopes.sum(0)
+        return slopes
 
 
 def with_probabilities(shape: Shape, numbers: Array, logits: Array) -> Array:

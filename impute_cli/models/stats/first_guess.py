@@ -117,7 +117,7 @@ def fit_first_guess(task: Task, shape: Shape) -> Weights:
     }
 
     effort = task.run.budget**0.5
-    n_components = int(min(len(values) / max(100, 6 * n), 32 * effort, 4_000 / (n + 1)))
+    n_components = int(min(len(values) / max(100, 6 * n), 64 * effort, 4_000 / (n + 1)))
     if n < 2 or n_components < 2:
         return plain
     filled, _ = FirstGuess(plain).fills_of(values[rng.permutation(len(values))[:5_000]])

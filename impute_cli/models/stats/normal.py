@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from impute_cli.models.arrays import Array, namespace, times, to_device
+from impute_cli.models.arrays import Array, by_columns, namespace, times, to_device
 from impute_cli.models.contract import Weights
 
 MAX_RANK = 64  # further directions share one variance, so the cost is linear in the columns
@@ -55,6 +55,7 @@ class Normal:
         own system at once, exactly once `n_steps` reaches the row's number of holes.
         """
         dot = namespace(x).einsum
+        x, is_known = by_columns(x), by_columns(is_known)
         is_hole, inverse_diagonal = 1 - is_known, 1 / self.precision_diagonal
         filled = (x - self.mean) * is_known
         residual = -self.times_precision(filled)

@@ -13,6 +13,7 @@ _LABELS_IN_A_LEAF = 4
 _PATHS_AT_ONCE = 60_000
 _MOST_SHARES = 30_000_000  # nodes times labels, while one forest is grown
 _CELLS_TO_SHARE = 2_000_000
+_MOST_INPUTS = 24
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -35,14 +36,16 @@ def flatten(trees: Sequence[Nodes], n_features: int) -> Weights:
     """
     sizes = [len(tree.feature) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
-    nodes = Nodes(*(np.concatenate(same) for same in zip(*trees, strict=True)))
+    is_labels = trees[0].value.ndim == 2
+    splits = zip(*(tree[:-1] for tree in trees), strict=True)
+    values = np.zeros(0) if is_labels else np.concatenate([tree.value for tree in trees])
+    nodes = Nodes._make([*map(np.concatenate, splits), values])
     exact = nodes.threshold.clip(-_LARGEST, _LARGEST)
     rounded = exact.astype(np.float32)
     rounded = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
     reads = np.where(
         nodes.is_leaf, 2 * n_features, nodes.feature + n_features * (nodes.holes_go_left == 0)
     )
-    is_labels = nodes.value.ndim == 2
     held = np.cumsum(nodes.is_leaf) - 1 if is_labels else nodes.value
     skips = np.where(
         nodes.is_leaf, 0, nodes.right + np.repeat(roots, sizes) - np.arange(len(reads))
@@ -54,40 +57,64 @@ def flatten(trees: Sequence[Nodes], n_features: int) -> Weights:
         "skips": skips.astype(np.min_scalar_type(skips.max())),
     }
     if is_labels:
-        shares = nodes.value[nodes.is_leaf]
-        commonest = np.argsort(-shares, axis=1, kind="stable")[:, :_LABELS_IN_A_LEAF]
-        weights["labels"] = commonest.astype(np.min_scalar_type(shares.shape[1]))
-        weights["shares"] = np.take_along_axis(shares, commonest, axis=1).astype(np.float16)
+        n_labels = max(tree.value.shape[1] for tree in trees)
+        commonest = [_commonest(tree.value[tree.is_leaf], n_labels) for tree in trees]
+        weights["labels"], weights["shares"] = map(np.concatenate, zip(*commonest, strict=True))
     return weights
+
+
+def _commonest(shares: np.ndarray, most_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of each leaf, and their shares. Some trees may know fewer labels than others."""
+    n_kept = min(most_labels, _LABELS_IN_A_LEAF)
+    labels = np.zeros((len(shares), n_kept), np.min_scalar_type(most_labels))
+    kept, order = (
+        np.zeros(labels.shape, np.float16),
+        np.argsort(-shares, axis=1, kind="stable")[:, :n_kept],
+    )
+    labels[:, : order.shape[1]], kept[:, : order.shape[1]] = (
+        order,
+        np.take_along_axis(shares, order, axis=1),
+    )
+    return labels, kept
 
 
 def leaf_values(weights: Weights, features: np.ndarray) -> np.ndarray:
     """(rows, trees) what each tree's leaf holds for each row."""
-    roots, reads, thresholds, skips = (
-        weights[k] for k in ("roots", "reads", "thresholds", "skips")
-    )
-    found = []
-    for block in np.array_split(features, len(features) * len(roots) // _PATHS_AT_ONCE + 1):
-        is_hole = np.isnan(block)
-        copies = [np.where(is_hole, end, block) for end in (-np.inf, np.inf)]
-        table = np.column_stack([*copies, np.full(len(block), np.inf, np.float32)])
-        ends = np.repeat(roots.astype(np.intp), len(block))
-        paths, nodes = np.arange(len(ends)), ends.copy()
-        starts = np.tile(np.arange(len(block)) * table.shape[1], len(roots))
-        while len(paths):
-            for _ in range(4):
-                goes_left = table.take(starts + reads.take(nodes)) <= thresholds.take(nodes)
-                nodes += np.where(goes_left, 1, skips.take(nodes))
-            ends[paths] = nodes
-            going = np.flatnonzero(skips.take(nodes))
-            paths, nodes, starts = paths[going], nodes[going], starts[going]
-        found.append(thresholds.take(ends).reshape(len(roots), len(block)).T)
+    roots = weights["roots"]
+    blocks = np.array_split(features, len(features) * len(roots) // _PATHS_AT_ONCE + 1)
+    found = [descend(weights, own, np.arange(len(own)), roots[:, None]) for own in blocks]
     return np.ascontiguousarray(np.concatenate(found))
 
 
+def descend(
+    weights: Weights, features: np.ndarray, rows: np.ndarray, roots: np.ndarray
+) -> np.ndarray:
+    """(rows, trees) what the leaves hold. `roots` is (trees, 1), or has a column for each of `rows`."""
+    reads, thresholds, skips = (weights[k] for k in ("reads", "thresholds", "skips"))
+    is_hole = np.isnan(features)
+    copies = [np.where(is_hole, end, features) for end in (-np.inf, np.inf)]
+    table = np.ascontiguousarray(
+        np.column_stack([*copies, np.full(len(features), np.inf, np.float32)])
+    )
+    ends = (roots + np.zeros(len(rows), np.intp)).ravel()
+    paths, nodes = np.arange(len(ends)), ends.copy()
+    starts = np.tile(rows * table.shape[1], len(roots))
+    while len(paths):
+        for _ in range(4):
+            goes_left = table.take(starts + reads.take(nodes)) <= thresholds.take(nodes)
+            nodes += skips.take(nodes) * ~goes_left + goes_left
+        ends[paths] = nodes
+        going = np.flatnonzero(skips.take(nodes))
+        paths, nodes, starts = paths[going], nodes[going], starts[going]
+    return np.ascontiguousarray(thresholds.take(ends).reshape(len(roots), len(rows)).T)
+
+
 def forest_average(weights: Weights, features: np.ndarray, n_labels: int) -> np.ndarray:
+    return average_of_leaves(weights, leaf_values(weights, features), n_labels)
+
+
+def average_of_leaves(weights: Weights, values: np.ndarray, n_labels: int) -> np.ndarray:
     """(rows, 1) numbers, or (rows, n_labels) probabilities."""
-    values = leaf_values(weights, features)
     if not n_labels:
         return values.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
     leaves = values.astype(np.intp)
@@ -258,3 +285,19 @@ def boosted_sum(weights: Weights, features: np.ndarray, n_labels: int) -> np.nda
         np.hstack([scores * 0, scores]) if n_outputs == 1 else scores, 1
     )
     return shares
+
+
+def most_related(values: np.ndarray) -> list[np.ndarray]:
+    """For each column the others that its trees read: all, or in a wide table the most correlated."""
+    p = values.shape[1]
+    some = values[:: len(values) // 2_000 + 1]
+    centered = np.nan_to_num(
+        some - np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)
+    )
+    centered /= np.linalg.norm(centered, axis=0) + 1e-9
+    related = []
+    for column in range(p):
+        strength = np.abs(centered[:, column] @ centered)
+        strength[column] = -1
+        related.append(np.sort(np.argsort(-strength, kind="stable")[: min(p - 1, _MOST_INPUTS)]))
+    return related

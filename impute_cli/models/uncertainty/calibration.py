@@ -23,6 +23,7 @@ _TAIL = 3  # degrees of freedom of the t that widths are fitted by, so that no o
 _GROWTH = 0.12
 _N_NODES = 5
 _SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
+_WIDTH_DOUBT = 0.6  # the relative error of a width, times the root of the cells that it rests on
 _PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure
 
 
@@ -95,6 +96,7 @@ def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) ->
     n_known = (~np.isnan(task.values[:, :n])).sum(axis=0)
     weights |= {"usual": usual, "levels": _LEVEL_SCORES, "grid": _GRID}
     weights["doubt"] = (_PARAMETER_DOUBT / np.sqrt(n_known + 1)).astype(np.float32)
+    weights["width_doubt"] = (_WIDTH_DOUBT / np.sqrt(evidence.sum(axis=0) + 4)).astype(np.float32)
 
     scores = _scores_of(Calibration(stack, weights).quantiles(inputs), errors)
     pooled = _corrected_curve(scores.ravel(), evidence.ravel(), _GRID, _PRIOR_WEIGHT)

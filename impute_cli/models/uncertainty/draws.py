@@ -9,7 +9,7 @@ from impute_cli.models.stats.normal import Normal
 from impute_cli.models.uncertainty.calibration import Calibration, normal_chances
 
 _MOST_ROUNDS = 12  # a row with more holes draws several in a round
-_ORDER, _VALUE, _PARAMETERS, _NOISE, _PACE = range(5)
+_ORDER, _VALUE, _PARAMETERS, _NOISE, _PACE, _WIDTHS = range(6)
 
 
 def draw_rows(
@@ -29,8 +29,8 @@ def draw_rows(
     for turn in range(turns.max(initial=-1) + 1):
         due = np.flatnonzero((turns == turn).any(axis=1))
         current, counters = values[due], (_VALUE, draw, rows[due, None])
-        scores = row_normals(seed, *counters, columns[:n]) + _parameter_doubt(
-            calibration, current, seed, draw
+        scores = _doubted(
+            calibration, row_normals(seed, *counters, columns[:n]), current, seed, draw
         )
         drawn = _sample(
             calibration, Inputs(current), scores, row_chances(seed, *counters, columns[n:])
@@ -68,7 +68,7 @@ def draw_in_time(
     drawn = _sample(
         calibration,
         inputs,
-        scores[:, :n] + _parameter_doubt(calibration, inputs.values[:, :0], seed, draw),
+        _doubted(calibration, scores[:, :n], inputs.values[:, :0], seed, draw),
         chances,
     )
     if (tracks := inputs.tracks) is not None:
@@ -108,10 +108,10 @@ def _labels_at(shape: Shape, z: np.ndarray, chances: np.ndarray) -> list[np.ndar
     ]
 
 
-def _parameter_doubt(
-    calibration: Calibration, values: np.ndarray, seed: int, draw: int
+def _doubted(
+    calibration: Calibration, scores: np.ndarray, values: np.ndarray, seed: int, draw: int
 ) -> np.ndarray:
-    """The model's own uncertainty: in each draw, every column's regression is a little different."""
+    """The model's own uncertainty: in each draw, every column's regression and its spread are a little different."""
     doubt = calibration.weights["doubt"]
     known = np.nan_to_num(values[:, : len(doubt)][:, :64]).clip(-4, 4)
     terms = np.column_stack([np.ones(len(values)), known])
@@ -120,4 +120,7 @@ def _parameter_doubt(
     )
     # Held-out errors already hold this doubt cell by cell, so on very few rows it is capped.
     size = np.minimum(doubt, 0.4 / np.sqrt(terms.shape[1]))
-    return terms @ tilts.astype(np.float64) * size
+    widths = calibration.weights.get("width_doubt", 0) * row_normals(
+        seed, _WIDTHS, draw, np.arange(len(doubt))
+    )
+    return scores * np.exp(widths) + terms @ tilts.astype(np.float64) * size

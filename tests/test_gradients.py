@@ -1,0 +1,106 @@
+"""The gradients that are spelt out are those that autograd finds, in numpy and in torch."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from impute_cli.models.arrays import to_device, to_numpy
+from impute_cli.models.cells.network import Pass, new_network
+from impute_cli.models.contract import LEVELS, Shape
+from impute_cli.models.mdae import heads
+from impute_cli.models.nn.network import Trunk, new_layer, new_trunk
+from impute_cli.models.nn.training import by_autograd
+
+SHAPE, N_ROWS, WIDTH = Shape(3, (2, 4)), 40, 16
+CUDA = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+)
+every_device = pytest.mark.parametrize("device", ["cpu", "cpu:0", CUDA])
+
+
+def assert_as_autograd(loss_of, spelt_out, network, arrays, device):
+    rng = np.random.default_rng(1)
+    network = {name: noise(rng, *own.shape) / 4 for name, own in network.items()}
+
+    def on(device):
+        weights = {name: to_device(own, device) for name, own in network.items()}
+        return weights, [to_device(own, device) for own in arrays]
+
+    expected, found = by_autograd(loss_of)(*on("cpu:0")), {}
+    spelt_out(*on(device), found)
+    for name, own in expected.items():
+        assert own.any() == (name in found)
+        assert np.allclose(to_numpy(found.get(name, own)), own.numpy(), atol=2e-3, rtol=2e-3), name
+
+
+def noise(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+@every_device
+@pytest.mark.parametrize("is_series", [False, True])
+def test_through_the_trunk_and_a_read_out(is_series, device):
+    rng = np.random.default_rng(0)
+    network = new_trunk(7, WIDTH, 2, rng) | heads.new_heads(SHAPE, WIDTH, 3, rng)
+    read_out = heads.read_out
+    if is_series:
+        network |= new_layer("gates", WIDTH, 2 * 3, rng) | {"prior": np.zeros((2, 3))}
+        read_out = partial(heads.bend_the_line, np.array([0.3, 0.7]))
+    arrays = [noise(rng, N_ROWS, *shape) for shape in ([7], [3, 3], [3], [6])]
+    arrays.append((rng.random((2, N_ROWS, WIDTH)) > 0.3) * np.float32(1.4))
+
+    def loss_of(weights, batch):
+        features, guesses, of_numbers, of_logits, dropout = batch
+        numbers, logits, _ = read_out(weights, Trunk(weights, features, dropout).hidden, guesses)
+        return (numbers * of_numbers).sum() + (logits * of_logits).sum()
+
+    def spelt_out(weights, batch, gradients):
+        features, guesses, of_numbers, of_logits, dropout = batch
+        trunk = Trunk(weights, features, dropout)
+        slopes = read_out(weights, trunk.hidden, guesses).back(of_numbers, of_logits, gradients)
+        trunk.back(slopes, gradients)
+
+    assert_as_autograd(loss_of, spelt_out, network, arrays, device)
+
+
+@every_device
+def test_through_the_quantile_loss(device):
+    rng = np.random.default_rng(0)
+    network = heads.new_spread(SHAPE, WIDTH, rng) | {"hidden": np.zeros((N_ROWS, WIDTH))}
+
+    def loss_of(weights, batch):
+        quantiles = heads.error_quantiles(weights, weights["hidden"])
+        misses = batch[0][..., None] - quantiles
+        pinball = (misses * (torch.tensor(LEVELS) - (misses < 0).float())).sum(2)
+        widths = (quantiles[..., -1] - quantiles[..., 0]).detach()
+        return (pinball / (widths + 0.03) * batch[1]).sum() / N_ROWS
+
+    def spelt_out(weights, batch, gradients):
+        gradients["hidden"] = heads.through_quantile_loss(
+            weights, weights["hidden"], *batch, gradients
+        )
+
+    arrays = [noise(rng, N_ROWS, 3), 100 * abs(noise(rng, N_ROWS, 3))]
+    assert_as_autograd(loss_of, spelt_out, network, arrays, device)
+
+
+@every_device
+def test_through_the_network_of_cells(device):
+    rng = np.random.default_rng(0)
+    arrays = [
+        noise(rng, N_ROWS, 7),
+        rng.integers(5, size=N_ROWS),
+        noise(rng, N_ROWS, 4),
+        noise(rng, N_ROWS),
+    ]
+
+    def loss_of(weights, batch):
+        return (Pass(weights, *batch[:3]).fills * batch[3]).sum()
+
+    def spelt_out(weights, batch, gradients):
+        made = Pass(weights, *batch[:3])
+        made.back(made.back_to_hidden(batch[3], gradients), gradients)
+
+    assert_as_autograd(loss_of, spelt_out, new_network(7, 4, 6, WIDTH, 2, rng), arrays, device)
