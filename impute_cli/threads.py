@@ -12,8 +12,6 @@ from threadpoolctl import ThreadpoolController
 
 from impute_cli.options import Options
 
-_MOST_IN_FLIGHT = 4  # more would break the promise on memory, for little gain
-
 
 def n_threads(options: Options) -> int:
     """polars' default follows the CPU affinity and a container's quota."""
@@ -89,7 +87,6 @@ def ordered_map[In, Out](
     if threads == 1:
         yield from map(function, items)
         return
-    threads = min(threads, _MOST_IN_FLIGHT)
     pool = ThreadPoolExecutor(threads)
     try:
         for future in ahead((pool.submit(function, item) for item in items), threads):

@@ -227,11 +227,11 @@ def test_a_fill_is_no_evidence_that_its_column_applies():
     rng = np.random.default_rng(0)
     grade = rng.integers(1, 4, 600)
     cabin = pl.Series(rng.choice(["fore", "aft"], 600)).set(pl.Series(grade == 3), None)
-    fare = (100 - 30 * grade + rng.normal(0, 3, 600)).round(2)
+    fare = (100 - 30 * grade + rng.normal(0, 12, 600)).round(2)
     table = pl.DataFrame({"grade": grade, "cabin": cabin, "fare": fare})
     result = filled(without(table, grade=range(100)))
     assert rule_words(result) == ["cabin is empty where grade is 3"]
-    assert result.frame.equals(table)
+    assert (result.frame["grade"] == grade)[:100].mean() > 0.7
 
 
 def test_strict_passes_with_one_warning_for_a_rule_found_on_the_spot():

@@ -58,13 +58,16 @@ def estimate(
         inputs = model.inputs(around.values, around.timeline, around.places[asked])
     else:
         inputs = model.inputs(rows.matrix.values, None, asked)
-    best = stack.best_guess(inputs)
-    parts = {"values": best}
+    needs_spread = request.level or request.max_uncertainty is not None or request.scores == "all"
+    assessed = calibration.assess(inputs) if needs_spread else None
+    parts = {}
+    if not request.draw:
+        parts["values"] = assessed.best if assessed else stack.best_guess(inputs)
     if inputs.nearby is not None:
         parts["nearby"] = inputs.nearby
-    if request.max_uncertainty is not None:
-        low, high = calibration.bounds(inputs, best, _ONE_DEVIATION)
-        doubt = np.hstack([(high - low) / 2, 1 - stack.confidence(inputs, best)])
+    if assessed and request.max_uncertainty is not None:
+        low, high = calibration.bounds(inputs, assessed, _ONE_DEVIATION)
+        doubt = np.hstack([(high - low) / 2, 1 - assessed.confidence])
         parts["is_unsure"] = doubt > request.max_uncertainty
     if request.scores != "none":
         if inputs.nearby is not None:
@@ -72,9 +75,11 @@ def estimate(
         some = np.flatnonzero(
             (request.scores == "all") | (chances_of_scoring(rows.numbers[asked]) > 0)
         )
-        errors = parts["errors"] = np.full(best.shape, np.nan, np.float32)
-        errors[some, :n] = calibration.deviations(inputs[some])
-        errors[some, n:] = 1 - stack.confidence(inputs[some], best[some])
+        errors = parts["errors"] = np.full(inputs.values.shape, np.nan, np.float32)
+        _, confidence, quantiles = (
+            (own[some] for own in assessed) if assessed else calibration.assess(inputs[some])
+        )
+        errors[some, :n], errors[some, n:] = calibration.deviations(quantiles), 1 - confidence
     if request.draw and around:
         timeline = around.timeline.take(around.places[asked])
         parts["values"] = draw_in_time(calibration, inputs, timeline, request.seed, request.draw)
@@ -85,13 +90,15 @@ def estimate(
     if around:  # a value that is logged on change has been carried here
         is_carried = ~np.isnan(inputs.values)
         parts["values"] = np.where(is_carried, inputs.values, parts["values"])
-    if request.level:  # what is said of a fill must be true of the one that is written
-        written, (low, high) = parts["values"], calibration.bounds(inputs, best, request.level)
+    if assessed and request.level:  # what is said of a fill must be true of the one that is written
+        written, (low, high) = parts["values"], calibration.bounds(inputs, assessed, request.level)
         parts["lower"], parts["upper"] = (
             np.minimum(low, written[:, :n]),
             np.maximum(high, written[:, :n]),
         )
-        parts["confidence"] = stack.confidence(inputs, written)
+        parts["confidence"] = (
+            stack.confidence(inputs, written) if request.draw or around else assessed.confidence
+        )
 
     def for_all_rows(part: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(rows), part.shape[1]), part.dtype)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Role
@@ -33,8 +34,10 @@ class HoleMap:
             [c.role not in (Role.FLAG, Role.EMPTY, Role.SPARSE) for c in codec.columns]
         )
         packed = np.packbits(by_column & is_told[:, None], axis=0).T.copy()
-        kinds, counts = np.unique(packed.view(f"V{packed.shape[1]}"), return_counts=True)
-        self._patterns = Counter(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+        kinds, counts = pl.Series(
+            packed.view(f"V{packed.shape[1]}").ravel().tolist(), dtype=pl.Binary
+        ).value_counts()
+        self._patterns = Counter(dict(zip(kinds.to_list(), counts.to_list(), strict=True)))
 
         which = rows.numbers * n_bins // max(n_rows, 1)
         # (columns, bins) holes in each stretch of the file

@@ -127,9 +127,9 @@ class HolesLeft(Observer):
 
     def note(self, filled: Filled) -> pl.DataFrame | None:
         fates = filled.rows.fates
-        rows, columns = np.nonzero(fates > Fate.DEDUCED.value)
-        if not len(rows) or filled.rows.spots is None:
+        if filled.rows.spots is None or fates.max(initial=0) <= Fate.DEDUCED.value:
             return None
+        rows, columns = np.nonzero(fates > Fate.DEDUCED.value)
         subjects, times, _ = filled.rows.spots[rows].T
         own = {
             "fate": fates[rows, columns].astype(np.int64),

@@ -40,14 +40,15 @@ def score_held_out(
     @cache
     def draws() -> np.ndarray:
         """By the model as it is saved: beside a pile, the least shift moves many draws."""
-        quantiles, rng = calibration.quantiles(held_out.inputs), split.task.run.rng("tuning")
+        (best, _, quantiles), rng = (
+            calibration.assess(held_out.inputs),
+            split.task.run.rng("tuning"),
+        )
         errors = [
             calibration.errors_at(quantiles, rng.standard_normal(quantiles.shape[:2]))
             for _ in range(_N_DRAWS)
         ]
-        return calibration.stack.best_guess(held_out.inputs)[:, : quantiles.shape[1]] + np.array(
-            errors
-        )
+        return best[:, : quantiles.shape[1]] + np.array(errors)
 
     errors: dict[str, HeldOutError] = {}
     tuned, undeduced = {}, []

@@ -38,8 +38,8 @@ class Tally:
     @classmethod
     def of(cls, column: Column, reading: Reading, fates: np.ndarray) -> Tally:
         values, by_fate = (
-            reading.values[~np.isnan(reading.values)],
-            np.bincount(fates[reading.is_hole], minlength=len(Fate)),
+            reading.values.compress(~np.isnan(reading.values)),
+            np.bincount(fates.compress(reading.is_hole), minlength=len(Fate)),
         )
         tally = cls(
             n_holes=int(np.count_nonzero(reading.is_hole)),

@@ -6,7 +6,7 @@ OpenBLAS also sums in another order at the edges of a panel, so those places are
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from impute_cli.models.arrays import PANEL, times
 from impute_cli.threads import one_blas_thread
 
 if TYPE_CHECKING:
-    from impute_cli.models.contract import Candidates, Inputs
+    from impute_cli.models.contract import Inputs
+
+
+class ByRow(Protocol):
+    def __getitem__(self, rows: np.ndarray, /) -> Any: ...
 
 
 @cache
@@ -31,7 +35,7 @@ def steady_places(size: int) -> np.ndarray:
     return np.flatnonzero(fingerprints == kinds[counts.argmax()])
 
 
-def steady_blocks[Result: (np.ndarray, Candidates)](
+def steady_blocks[Result: ByRow](
     inputs: Inputs, size: int, compute: Callable[[Inputs], Result]
 ) -> Iterator[Result]:
     """`compute` over the rows, in blocks of whole panels and at most `size`. It runs at least once."""
@@ -49,4 +53,4 @@ def steady_blocks[Result: (np.ndarray, Candidates)](
         rows = inputs[start : start + len(places)]
         with one_blas_thread():
             result = compute(rows.map(padded))
-        yield cast(Result, result[places[: len(rows)]])
+        yield result[places[: len(rows)]]

@@ -13,7 +13,7 @@ from msgspec import Struct
 from impute_cli.layout.shared import Company
 from impute_cli.layout.timeline import Frequency, Timeline
 from impute_cli.models.arrays import PANEL
-from impute_cli.models.blocks import steady_blocks
+from impute_cli.models.blocks import ByRow, steady_blocks
 
 Weights = dict[str, np.ndarray]
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
@@ -21,6 +21,7 @@ Progress = Callable[[str, float], None]  # what is being done, and the share of 
 EFFORTS = {"fast": 0.35, "normal": 1.0, "thorough": 4.0}
 LEVELS = (0.02, 0.1, 0.28, 0.5, 0.72, 0.9, 0.98)  # of the quantiles that a model may give
 _FEW_ROWS = 2_750
+_MARGIN = 0.05  # of the range; any new sample strays this far now and then
 _MOST_CELLS_AT_ONCE = 4_000_000
 
 
@@ -131,6 +132,12 @@ class Task:
         values = np.where(np.isnan(self.values), self.held_out, self.values)
         return replace(self, values=values, held_out=np.full_like(values, np.nan))
 
+    def range_of(self, n_numbers: int) -> np.ndarray:
+        """(2, n_numbers) where more rows like these would lie."""
+        whole = self.whole().values[:, :n_numbers]
+        low, high = np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)
+        return np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)])
+
     @property
     def is_small(self) -> bool:
         """Whether a flexible part would fit the table's own noise."""
@@ -182,6 +189,11 @@ class Inputs:
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Inputs:
         return Inputs(change(self.values), _Changed(self.context, change))
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Where a model keeps what its candidates and its quantiles of these rows share."""
+        return {}
 
     @property
     def nearby(self) -> np.ndarray | None:
@@ -249,7 +261,7 @@ class Model[SettingsT: NoSettings](ABC):
         """In a series, the regression of each channel on its peers, if the model has learnt one."""
         return {}
 
-    def in_blocks[Result: (np.ndarray, Candidates)](
+    def in_blocks[Result: ByRow](
         self, inputs: Inputs, compute: Callable[[Inputs], Result]
     ) -> Iterator[Result]:
         """`compute` over any number of rows. It runs at least once."""

@@ -79,7 +79,7 @@ class Stack:
 
     def blocks(self, inputs: Inputs) -> Iterator[np.ndarray]:
         """Z, for any number of rows."""
-        return self.model.in_blocks(inputs, self._reconstruct)
+        return self.model.in_blocks(inputs, self.reconstruct)
 
     def best_guess(self, inputs: Inputs) -> np.ndarray:
         return np.concatenate([self.shape.likeliest(z) for z in self.blocks(inputs)])
@@ -107,7 +107,8 @@ class Stack:
         by_label = self.weights["labels"][0].repeat(self.shape.n_labels, axis=1)
         return np.hstack([numbers, _weighed(by_label, offered.labels)])
 
-    def _reconstruct(self, inputs: Inputs) -> np.ndarray:
+    def reconstruct(self, inputs: Inputs) -> np.ndarray:
+        """Z, for one block."""
         z = self.blend(self.model.candidates(inputs))
         for _ in range(self.model.n_passes - 1):
             completed = np.where(np.isnan(inputs.values), self.shape.likeliest(z), inputs.values)

@@ -90,7 +90,7 @@ class CellFiller:
                 quantiles[own, columns], distances[own, columns] = outputs[:, 1:], cells.distance
         # With no reading of its own, only a regression says that a channel has left the fit's range.
         has_edge = distances < self._frequency.horizon // self._frequency.step
-        doubt = np.ptp(quantiles, axis=2) * ~has_edge
+        doubt = (quantiles[..., -1] - quantiles[..., 0]) * ~has_edge
         nearby = (
             fills[:, 1].clip(*self._weights["range"]).clip(fills[:, 1] - doubt, fills[:, 1] + doubt)
         )

@@ -68,7 +68,12 @@ class Trainer:
         )
 
     def train(
-        self, shape: Shape, chunks: Iterator[Minibatch], read_out: ReadOut, quantile_weight: float
+        self,
+        shape: Shape,
+        chunks: Iterator[Minibatch],
+        read_out: ReadOut,
+        quantile_weight: float,
+        steps_to_quantiles: int = STEPS_TO_A_QUANTILE_LOSS,
     ) -> Weights:
         """Each chunk holds a whole number of batches."""
         n_batch, rng = self.n_batch, self._run.rng("dropout")
@@ -86,7 +91,7 @@ class Trainer:
             numbers, logits, back = read_out(parameters, trunk.hidden, batch.guesses)
             weight = batch.hidden + _VISIBLE_WEIGHT * batch.visible
             slopes = back(*masked_loss.slopes(numbers, logits, batch.x, weight), gradients)
-            if not next(steps) % STEPS_TO_A_QUANTILE_LOSS:
+            if not next(steps) % steps_to_quantiles:
                 some = np.s_[: max(n_batch // 2, 1), : shape.n_numbers]
                 slopes[some[0]] += through_quantile_loss(
                     parameters,

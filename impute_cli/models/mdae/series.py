@@ -68,10 +68,7 @@ class SeriesMdae(Model[SeriesSettings]):
     def candidates(self, inputs: Inputs) -> Candidates:
         """The network, the straight line, and the line bent by the channel's own cycle."""
         context, n = _context_of(inputs), self.shape.n_numbers
-        hidden, guesses = (
-            trunk(self._network, self._features(inputs)),
-            to_device(context.guesses, self._device),
-        )
+        hidden, guesses = self._hidden(inputs), to_device(context.guesses, self._device)
         numbers, logits, _ = bend_the_line(
             self.weights["output_steps"], self._network, hidden, guesses
         )
@@ -90,9 +87,12 @@ class SeriesMdae(Model[SeriesSettings]):
         return [1.0, 0.0, 0.0], [1.0]
 
     def quantiles(self, inputs: Inputs) -> np.ndarray:
-        return to_numpy(
-            error_quantiles(self._network, trunk(self._network, self._features(inputs)))
-        )
+        return to_numpy(error_quantiles(self._network, self._hidden(inputs)))
+
+    def _hidden(self, inputs: Inputs) -> Array:
+        if self not in inputs.memo:
+            inputs.memo[self] = trunk(self._network, self._features(inputs))
+        return inputs.memo[self]
 
     def _features(self, inputs: Inputs) -> Array:
         features = self._context.features(_context_of(inputs), ~np.isnan(inputs.values))

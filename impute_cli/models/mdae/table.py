@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from impute_cli.models.arrays import to_device, to_numpy
+from impute_cli.models.arrays import Array, to_device, to_numpy
 from impute_cli.models.contract import (
     Candidates,
     Inputs,
@@ -54,9 +54,8 @@ class Mdae(Model[MdaeSettings]):
 
     def candidates(self, inputs: Inputs) -> Candidates:
         """The network, each first guess, as a last resort the mean, and any trees."""
-        inside, beyond = self._features.guess.beyond_range(inputs.values)
-        encoded, n = self._encode(inside), self.shape.n_numbers
-        z = self._read(encoded)
+        inside, beyond, encoded, _ = self._passed(inputs)
+        z, n = self._read(inputs), self.shape.n_numbers
         fills, labels = [z[:, :n], *to_numpy(encoded.guesses).swapaxes(0, 1)], [z[:, n:]]
         fills.append(fills[1] * self.weights.get("last_resort", np.float32(0)))
         if self._leaves:
@@ -69,9 +68,7 @@ class Mdae(Model[MdaeSettings]):
         return [1.0] + [0.0] * (3 if self._features.guess.mixture else 2) + trees, [1.0, *trees]
 
     def quantiles(self, inputs: Inputs) -> np.ndarray:
-        inside, _ = self._features.guess.beyond_range(inputs.values)
-        hidden = trunk(self._network, self._encode(inside).features)
-        return to_numpy(error_quantiles(self._network, hidden))
+        return to_numpy(error_quantiles(self._network, self._passed(inputs)[-1]))
 
     def _fit_with(self, task: Task, features: Weights, mu: float) -> Weights:
         self.load(features)
@@ -97,16 +94,22 @@ class Mdae(Model[MdaeSettings]):
     def _grow(self, task: Task, earlier: Weights | None = None) -> None:
         if not self.settings.trees:
             return
-        blocks = self.in_blocks(
-            Inputs(task.values), lambda rows: self._read(self._encode(rows.values))
-        )
+        blocks = self.in_blocks(Inputs(task.values), self._read)
         leaves = grow_leaves(
             task, self.shape, np.concatenate(list(blocks)), self.settings.trees, earlier
         )
         self.load(self.weights | with_prefix("leaves", leaves))
 
-    def _read(self, encoded: Encoded) -> np.ndarray:
-        hidden = trunk(self._network, encoded.features)
+    def _passed(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None, Encoded, Array]:
+        """The rows inside the fit's range, what the rest adds, and the network's first and last layer."""
+        if self not in inputs.memo:
+            inside, beyond = self._features.guess.beyond_range(inputs.values)
+            encoded = self._encode(inside)
+            inputs.memo[self] = inside, beyond, encoded, trunk(self._network, encoded.features)
+        return inputs.memo[self]
+
+    def _read(self, inputs: Inputs) -> np.ndarray:
+        *_, encoded, hidden = self._passed(inputs)
         numbers, logits, _ = read_out(self._network, hidden, encoded.guesses)
         return to_numpy(with_probabilities(self.shape, numbers, logits))
 

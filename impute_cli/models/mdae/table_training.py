@@ -39,4 +39,4 @@ def train_on_table(
             encoded = features.encode(x, ranks, known - hidden)
             yield Minibatch(encoded.features, encoded.guesses, x, hidden, known - hidden)
 
-    return trainer.train(shape, chunks(), read_out, quantile_weight=0.5)
+    return trainer.train(shape, chunks(), read_out, quantile_weight=2.0, steps_to_quantiles=1)

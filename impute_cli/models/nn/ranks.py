@@ -54,4 +54,7 @@ class Ranks:
         return self._table.take(places + np.arange(n) * self._size).astype(np.int32)
 
     def _warped(self, x: np.ndarray) -> np.ndarray:
-        return np.arcsinh((x - self._median) / self._unit)
+        """arcsinh, for which numpy has no vector instructions on most processors."""
+        scaled = (x - self._median) / self._unit
+        sizes = np.abs(scaled).clip(None, 1e18)
+        return np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), scaled)

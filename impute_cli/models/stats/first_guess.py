@@ -14,7 +14,6 @@ from impute_cli.models.stats.normal import MAX_RANK, Normal, fit_normal
 _MIXTURE_MUST_GAIN = 0.97
 # On few rows much of what it seems to gain is its own noise.
 _ON_FEW_ROWS_MUST_GAIN = 0.6
-_MARGIN = 0.05  # of the range; any new sample strays this far now and then
 _ROWS_FOR_A_DUMMY = 15
 
 
@@ -106,12 +105,11 @@ def choose_dummies(values: np.ndarray, shape: Shape) -> np.ndarray:
 
 def fit_first_guess(task: Task, shape: Shape) -> Weights:
     rng, values, n = task.run.rng("first guess"), task.values, shape.n_numbers
-    dummies, whole = choose_dummies(values, shape), task.whole().values[:, :n]
+    dummies = choose_dummies(values, shape)
     wide, is_known = with_dummies(values, ~np.isnan(values), n, dummies)
     normal = fit_normal(np.where(is_known, wide, np.nan), rng, n_rounds=12, ridge=0.2)
-    low, high = np.nanmin(whole, axis=0, initial=0), np.nanmax(whole, axis=0, initial=0)
     plain = with_prefix("normal", normal.weights()) | {
-        "range": np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)]),
+        "range": task.range_of(n),
         "dummies": dummies,
         "n_steps": np.array([min(wide.shape[1], 8 if dummies.size else 5)]),
     }

@@ -5,7 +5,10 @@ one, plus its column's usual one, each widened with the cell's difficulty. The e
 scores are really spread, and that corrects the function.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -27,47 +30,81 @@ _WIDTH_DOUBT = 0.6  # the relative error of a width, times the root of the cells
 _PARAMETER_DOUBT = 1.5  # times a regression's standard error: a flexible model is less sure
 
 
+@dataclass(frozen=True)
+class Distributions:
+    z: np.ndarray
+    quantiles: np.ndarray  # (rows, n_numbers, levels) before their scores are corrected
+
+    def __getitem__(self, rows: np.ndarray) -> Distributions:
+        return Distributions(self.z[rows], self.quantiles[rows])
+
+
+class Assessment(NamedTuple):
+    best: np.ndarray  # like X
+    confidence: np.ndarray  # (rows, label columns) the probability of the best label
+    quantiles: np.ndarray
+
+
 class Calibration:
     def __init__(self, stack: Stack, weights: Weights) -> None:
         self.stack, self.model, self.weights = stack, stack.model, weights
 
-    def quantiles(self, inputs: Inputs) -> np.ndarray:
-        """(rows, n_numbers, levels) before their scores are corrected."""
-        own, usual = (
-            (share * np.exp(slope * inputs.difficulty))[..., None]
-            for share, slope in zip(self.weights["shares"], self.weights["slopes"], strict=True)
-        )
-        quantiles = usual * self.weights["usual"]
-        return (
-            quantiles + own * _own_quantiles(self.stack, inputs)
-            if self.weights["shares"][0]
-            else quantiles
+    def blocks(self, inputs: Inputs) -> Iterator[Distributions]:
+        """Fills and quantiles together, so that a network runs once for both."""
+        return self.model.in_blocks(
+            inputs,
+            lambda block: Distributions(self.stack.reconstruct(block), self._quantiles(block)),
         )
 
-    def errors_at(self, quantiles: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Each cell's error at a standard normal score; `scores` is (rows or 1, n_numbers)."""
-        corrected, levels = np.empty(scores.shape, np.float32), self.weights["levels"]
-        for column, curve in enumerate(self.weights["curves"]):
-            corrected[:, column] = np.interp(scores[:, column], self.weights["grid"], curve)
+    def assess(self, inputs: Inputs) -> Assessment:
+        shape, parts = self.model.shape, []
+        for own in self.blocks(inputs):
+            chances = [own.z[:, span].max(axis=1, keepdims=True) for span in shape.label_spans]
+            parts.append(
+                (shape.likeliest(own.z), np.hstack([own.z[:, :0], *chances]), own.quantiles)
+            )
+        return Assessment(*(np.concatenate(same) for same in zip(*parts, strict=True)))
+
+    def _quantiles(self, block: Inputs) -> np.ndarray:
+        own = self.model.quantiles(block) if self.weights["shares"][0] else None
+        return _mixed(self.weights, block.difficulty, own)
+
+    def errors_at(
+        self, quantiles: np.ndarray, scores: np.ndarray, columns: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each cell's error at a standard normal score.
+
+        `scores` is one number, or (rows, n_numbers), or has one for each of some cells and their `columns`.
+        """
+        grid, curves, levels = (self.weights[name] for name in ("grid", "curves", "levels"))
+        every = np.arange(len(curves))
+        columns, place = (
+            every if columns is None else columns,
+            np.interp(scores, grid, range(len(grid))),
+        )
+        below = np.minimum(place, len(grid) - 2).astype(int)
+        first, second = curves[columns, below], curves[columns, below + 1]
+        corrected = (first + (second - first) * (place - below)).astype(np.float32)
         segment = np.searchsorted(levels[1:-1], corrected)
-        low, high = _ends_of(quantiles, segment)
-        return low + (high - low) * (corrected - levels[segment]) / np.diff(levels)[segment]
+        if np.ndim(scores):
+            low, high = _ends_of(quantiles, segment)
+        else:
+            low, high = quantiles[:, every, segment], quantiles[:, every, segment + 1]
+        return low + (high - low) * ((corrected - levels[segment]) / np.diff(levels)[segment])
 
-    def deviations(self, inputs: Inputs) -> np.ndarray:
+    def deviations(self, quantiles: np.ndarray) -> np.ndarray:
         """(rows, n_numbers) the root mean square error to expect, by Gauss-Hermite quadrature."""
-        quantiles, (scores, weights) = self.quantiles(inputs), hermegauss(_N_NODES)
-        errors = [
-            self.errors_at(quantiles, np.full((1, quantiles.shape[1]), own)) for own in scores
-        ]
+        scores, weights = hermegauss(_N_NODES)
+        errors = [self.errors_at(quantiles, np.array(own)) for own in scores]
         return np.sqrt(np.average(np.square(errors), axis=0, weights=weights))
 
     def bounds(
-        self, inputs: Inputs, best: np.ndarray, level: float
+        self, inputs: Inputs, assessed: Assessment, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Central intervals of the numbers. They always hold the best fill."""
-        n, quantiles = self.model.shape.n_numbers, self.quantiles(inputs)
-        score = np.full((1, n), NormalDist().inv_cdf((1 + level) / 2))
-        low, high = (self.errors_at(quantiles, sign * score) for sign in (-1, 1))
+        n, best = self.model.shape.n_numbers, assessed.best
+        score = np.array(NormalDist().inv_cdf((1 + level) / 2))
+        low, high = (self.errors_at(assessed.quantiles, sign * score) for sign in (-1, 1))
         low, high = best[:, :n] + low, best[:, :n] + high
         if (tracks := inputs.tracks) is not None:
             low, high = (
@@ -98,7 +135,7 @@ def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) ->
     weights["doubt"] = (_PARAMETER_DOUBT / np.sqrt(n_known + 1)).astype(np.float32)
     weights["width_doubt"] = (_WIDTH_DOUBT / np.sqrt(evidence.sum(axis=0) + 4)).astype(np.float32)
 
-    scores = _scores_of(Calibration(stack, weights).quantiles(inputs), errors)
+    scores = _scores_of(_mixed(weights, inputs.difficulty, own), errors)
     pooled = _corrected_curve(scores.ravel(), evidence.ravel(), _GRID, _PRIOR_WEIGHT)
     curves = [
         _corrected_curve(*own, pooled, _POOL_WEIGHT)
@@ -107,7 +144,21 @@ def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) ->
     weights["curves"] = np.array(curves, np.float32).reshape(n, len(_GRID))
     if task.timeline:
         weights |= _togetherness(scores.clip(-3, 3), held_out.rows, task)
+    else:
+        weights["range"] = task.range_of(n)
     return Calibration(stack, weights)
+
+
+def _mixed(weights: Weights, difficulty: np.ndarray, own: np.ndarray | None) -> np.ndarray:
+    of_own, of_usual = (
+        (share * np.exp(slope * difficulty))[..., None]
+        for share, slope in zip(weights["shares"], weights["slopes"], strict=True)
+    )
+    if own is None:
+        return of_usual * weights["usual"]
+    quantiles = own * of_own
+    quantiles += np.multiply(of_usual, weights["usual"], out=np.empty_like(quantiles))
+    return quantiles
 
 
 def _own_quantiles(stack: Stack, inputs: Inputs) -> np.ndarray:
@@ -175,7 +226,7 @@ def _corrected_curve(
 
 
 def _ends_of(quantiles: np.ndarray, segment: np.ndarray) -> list[np.ndarray]:
-    return [np.take_along_axis(quantiles, (segment + end)[..., None], 2)[..., 0] for end in (0, 1)]
+    return [np.take_along_axis(quantiles, (segment + end)[..., None], -1)[..., 0] for end in (0, 1)]
 
 
 def _scores_of(quantiles: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -28,14 +28,14 @@ def draw_rows(
     )
     for turn in range(turns.max(initial=-1) + 1):
         due = np.flatnonzero((turns == turn).any(axis=1))
-        current, counters = values[due], (_VALUE, draw, rows[due, None])
-        scores = _doubted(
-            calibration, row_normals(seed, *counters, columns[:n]), current, seed, draw
+        current, is_due = values[due], turns[due] == turn
+        cells, scores = np.nonzero(is_due[:, :n]), np.zeros((len(due), n))
+        scores[cells] = row_normals(seed, _VALUE, draw, rows[due][cells[0]], cells[1])
+        chances = row_chances(seed, _VALUE, draw, rows[due, None], columns[n:])
+        scores = _doubted(calibration, scores, current, seed, draw)
+        values[due] = np.where(
+            is_due, _sample(calibration, Inputs(current), scores, chances, is_due), current
         )
-        drawn = _sample(
-            calibration, Inputs(current), scores, row_chances(seed, *counters, columns[n:])
-        )
-        values[due] = np.where(turns[due] == turn, drawn, current)
     return values
 
 
@@ -70,6 +70,7 @@ def draw_in_time(
         inputs,
         _doubted(calibration, scores[:, :n], inputs.values[:, :0], seed, draw),
         chances,
+        np.isnan(inputs.values),
     )
     if (tracks := inputs.tracks) is not None:
         # One pace for a whole outage keeps a counter rising, and between its readings.
@@ -84,21 +85,28 @@ def draw_in_time(
 
 
 def _sample(
-    calibration: Calibration, inputs: Inputs, scores: np.ndarray, chances: np.ndarray
+    calibration: Calibration,
+    inputs: Inputs,
+    scores: np.ndarray,
+    chances: np.ndarray,
+    is_due: np.ndarray,
 ) -> np.ndarray:
-    """Like X: each number at its normal score, and each label at its uniform chance."""
-    model, parts, start = calibration.model, [], 0
-    n = model.shape.n_numbers
-    for z in calibration.stack.blocks(inputs):
-        parts.append(
-            np.column_stack(
-                [z[:, :n], *_labels_at(model.shape, z, chances[start : start + len(z)])]
-            )
-        )
-        start += len(z)
-    drawn = np.concatenate(parts).astype(np.float32)
-    drawn[:, :n] += calibration.errors_at(calibration.quantiles(inputs), scores)
-    return drawn
+    """Like X: each number that is due at its normal score, and each label at its uniform chance."""
+    shape, parts, start = calibration.model.shape, [], 0
+    for own in calibration.blocks(inputs):
+        rows = slice(start, start := start + len(own.z))
+        numbers, cells = own.z[:, : shape.n_numbers], np.nonzero(is_due[rows, : shape.n_numbers])
+        errors = calibration.errors_at(own.quantiles[cells], scores[rows][cells], cells[1])
+        drawn = numbers[cells] + errors
+        if (limits := calibration.weights.get("range")) is not None:
+            # Where a row and its best fills are within the fit's range, so are its draws.
+            known = inputs.values[rows, : shape.n_numbers]
+            whole = np.where(np.isnan(known), numbers, known)
+            is_usual = ((limits[0] <= whole) & (whole <= limits[1])).all(axis=1)
+            drawn = np.where(is_usual[cells[0]], drawn.clip(*limits[:, cells[1]]), drawn)
+        numbers[cells] = drawn
+        parts.append(np.column_stack([numbers, *_labels_at(shape, own.z, chances[rows])]))
+    return np.concatenate(parts).astype(np.float32)
 
 
 def _labels_at(shape: Shape, z: np.ndarray, chances: np.ndarray) -> list[np.ndarray]:
