@@ -10,6 +10,7 @@ from impute_cli.models.arrays import to_device, to_numpy
 from impute_cli.models.cells.network import Pass, new_network
 from impute_cli.models.contract import LEVELS, Shape
 from impute_cli.models.mdae import heads
+from impute_cli.models.mdae.many_labels import ManyLabels
 from impute_cli.models.nn.network import Trunk, new_layer, new_trunk
 from impute_cli.models.nn.training import by_autograd
 
@@ -20,9 +21,9 @@ CUDA = pytest.param(
 every_device = pytest.mark.parametrize("device", ["cpu", "cpu:0", CUDA])
 
 
-def assert_as_autograd(loss_of, spelt_out, network, arrays, device):
+def assert_as_autograd(loss_of, spelt_out, network, arrays, device, size=0.25):
     rng = np.random.default_rng(1)
-    network = {name: noise(rng, *own.shape) / 4 for name, own in network.items()}
+    network = {name: noise(rng, *own.shape) * size for name, own in network.items()}
 
     def on(device):
         weights = {name: to_device(own, device) for name, own in network.items()}
@@ -104,3 +105,28 @@ def test_through_the_network_of_cells(device):
         made.back(made.back_to_hidden(batch[3], gradients), gradients)
 
     assert_as_autograd(loss_of, spelt_out, new_network(7, 4, 6, WIDTH, 2, rng), arrays, device)
+
+
+@every_device
+def test_through_the_embeddings_of_many_labels(device):
+    rng, many = np.random.default_rng(0), ManyLabels(Shape(0, (7, 5)), 4)
+    x = rng.integers(5, size=(N_ROWS, 2)).astype(np.float32)
+    is_hidden = np.float32(np.arange(N_ROWS)[:, None] % 5 == [0, 1])
+
+    def passed(weights, x, is_hidden):
+        seen = many.rows_of(x, 1 - is_hidden)
+        return seen, Trunk(weights, many.embedded(weights, x[:, :0], seen))
+
+    def loss_of(weights, batch):
+        z = many.whole(weights, passed(weights, *batch)[1].hidden, batch[0][:, :0])
+        return (
+            -(z.gather(1, batch[0].long() + torch.tensor([0, 7])).log() * batch[1]).sum() / N_ROWS
+        )
+
+    def spelt_out(weights, batch, gradients):
+        seen, trunk = passed(weights, *batch)
+        many.add_slopes(weights, trunk.hidden, *batch, slopes := 0 * trunk.hidden, gradients)
+        many.back(weights, seen, trunk.back(slopes, gradients), gradients)
+
+    network = new_trunk(many.n_features, WIDTH, 1, rng) | many.new(WIDTH, rng)
+    assert_as_autograd(loss_of, spelt_out, network, [x, is_hidden], device, size=0.08)

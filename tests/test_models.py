@@ -143,6 +143,7 @@ def test_a_row_is_independent_of_the_others_to_the_last_bit(name):
         (Shape(0, (2,)), 30),
         (Shape(2, (2,)), 2),
         (Shape(90, (40,)), 12),
+        (Shape(0, (300, 250)), 30),
     ],
 )
 @pytest.mark.slow
@@ -159,7 +160,7 @@ def test_it_takes_any_shape_of_table(name, is_series, shape, n_rows):
 @pytest.mark.parametrize(("name", "is_series"), NETWORKS)
 def test_a_training_step_never_reads_from_the_device(name, is_series):
     """Meta tensors have no values, so any read fails, as does any tensor left on the CPU."""
-    shape = Shape(3, (2, 4))
+    shape = Shape(3, (2, 300, 4))
     model = new_model(name, is_series, shape)
     model.fit(task_of(shape, 300, is_series, device="meta"))
     assert model.weights
@@ -257,9 +258,10 @@ def test_flat_trees_predict_what_scikit_learn_does(n_labels):
 
 
 @pytest.mark.slow
-def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
+@pytest.mark.parametrize("n_towns", [150, 250])
+def test_mdae_handles_thin_sheets_many_labels_and_independent_columns(n_towns):
     rng = np.random.default_rng(0)
-    label, latent = rng.integers(150, size=3_000), rng.normal(size=3_000)
+    label, latent = rng.integers(n_towns, size=3_000), rng.normal(size=3_000)
     sheet = rng.integers(4, size=3_000) * 10.0
     truth = pl.DataFrame(
         {
@@ -268,7 +270,7 @@ def test_mdae_handles_thin_sheets_many_labels_and_independent_columns():
             "c": sheet**2 / 30,
             "latent": latent,
             "town": [f"t{i}" for i in label],
-            "height": rng.normal(size=150)[label],
+            "height": rng.normal(size=n_towns)[label],
             "noise": rng.normal(size=3_000),
         }
     )

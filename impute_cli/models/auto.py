@@ -19,13 +19,13 @@ from impute_cli.models.contract import (
 )
 from impute_cli.models.registry import entry, model_class
 
-_EXTRA_EFFORT = 2.25
+_EXTRA_EFFORT = 1.8
 
 
 class AutoSettings(NoSettings, frozen=True):
     members: Annotated[
         str, Meta(description="The models to weigh, joined by +; intervals follow the first")
-    ] = "mdae+mdae+forest"
+    ] = "mdae+mdae+mdae"
 
 
 class Auto(Model[AutoSettings]):

@@ -24,7 +24,7 @@ MODELS = {
     ),
     "auto": Entry(
         "auto:Auto",
-        "A blend of other models; the most accurate, and slower",
+        "A blend of several models; the most accurate, and slower",
         "cells.model:PlacedMdae",
     ),
     "grape": Entry("grape.model:Grape", "Graph network over rows and columns"),

@@ -210,6 +210,9 @@ def _fit_weights(
             own.sum(axis=0), n_cells.sum(axis=0), prior / prior.sum(), _SHARED_FREEDOM
         )
         weights = least_error(own, n_cells, shared, _OWN_FREEDOM)
+        # A column that pulls far from the others may well lie further yet.
+        freedom = np.hypot(_OWN_FREEDOM, np.abs(weights - shared).max(axis=-1))
+        weights = least_error(own, n_cells, shared, freedom)
         if n_doubted:
             weights += (shared - weights) / (1 + n_cells / n_doubted)[..., None]
         return weights[:, None]
@@ -232,7 +235,7 @@ def _squared_error(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def least_error(
-    grams: np.ndarray, n_cells: np.ndarray, prior: np.ndarray, freedom: float
+    grams: np.ndarray, n_cells: np.ndarray, prior: np.ndarray, freedom: np.ndarray | float
 ) -> np.ndarray:
     """Minimize wᵀGw plus a pull toward the prior over the simplex, trading weight pair by pair."""
     weights = np.broadcast_to(prior, grams.shape[:-1]).copy()

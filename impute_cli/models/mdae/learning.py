@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from impute_cli.models.arrays import Array, cast
-from impute_cli.models.contract import Run, Shape, Weights
+from impute_cli.models.contract import Run, Weights
 from impute_cli.models.mdae.heads import Reading, through_quantile_loss
+from impute_cli.models.mdae.many_labels import ManyLabels
 from impute_cli.models.mdae.settings import NetworkSettings
 from impute_cli.models.nn.devices import training_device
 from impute_cli.models.nn.network import Trunk
@@ -69,13 +70,14 @@ class Trainer:
 
     def train(
         self,
-        shape: Shape,
+        many: ManyLabels,
         chunks: Iterator[Minibatch],
         read_out: ReadOut,
         quantile_weight: float,
         steps_to_quantiles: int = STEPS_TO_A_QUANTILE_LOSS,
     ) -> Weights:
-        """Each chunk holds a whole number of batches."""
+        """Each chunk holds a whole number of batches, with its columns in the order of `many`."""
+        shape, p = many.narrow, many.narrow.n_columns
         n_batch, rng = self.n_batch, self._run.rng("dropout")
         # Drawing masks at every step would cost as much as the layers: a step takes a random slice.
         draws = self.dice.uniform(
@@ -87,10 +89,16 @@ class Trainer:
         def gradients_of(parameters: Parameters, batch: Minibatch) -> Gradients:
             start, gradients = int(rng.integers(4 * n_batch)), Gradients()
             dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
-            trunk = Trunk(parameters, batch.features, dropout)
+            seen = many.rows_of(batch.x, batch.visible)
+            trunk = Trunk(parameters, many.embedded(parameters, batch.features, seen), dropout)
             numbers, logits, back = read_out(parameters, trunk.hidden, batch.guesses)
             weight = batch.hidden + _VISIBLE_WEIGHT * batch.visible
-            slopes = back(*masked_loss.slopes(numbers, logits, batch.x, weight), gradients)
+            slopes = back(
+                *masked_loss.slopes(numbers, logits, batch.x[:, :p], weight[:, :p]), gradients
+            )
+            many.add_slopes(
+                parameters, trunk.hidden, batch.x, _LABEL_WEIGHT * batch.hidden, slopes, gradients
+            )
             if not next(steps) % steps_to_quantiles:
                 some = np.s_[: max(n_batch // 2, 1), : shape.n_numbers]
                 slopes[some[0]] += through_quantile_loss(
@@ -100,7 +108,7 @@ class Trainer:
                     quantile_weight * batch.hidden[some],
                     gradients,
                 )
-            trunk.back(slopes, gradients)
+            many.back(parameters, seen, trunk.back(slopes, gradients), gradients)
             return gradients
 
         batches = (map(Minibatch._make, in_batches(chunk, n_batch)) for chunk in chunks)

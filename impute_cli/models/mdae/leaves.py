@@ -4,6 +4,8 @@ A network smooths over what a handful of rows share. Extra trees for each column
 as the network completed them, keep the mean of such rows in a leaf, and so need no row itself.
 """
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix, with_prefix
@@ -11,6 +13,7 @@ from impute_cli.models.stats.extra_trees import grow_extra_trees
 from impute_cli.models.stats.trees import Nodes, average_of_leaves, descend, flatten, most_related
 from impute_cli.threads import ordered_map
 
+Network = Callable[[np.ndarray], Iterator[np.ndarray]]  # Z of some rows, in blocks
 _MOST_COLUMNS, _MOST_LABELS = 100, 48
 _MOST_SAMPLES = 2_000_000  # rows times trees times columns: some two seconds, and 10 MB
 _FEWEST_TREES = 4
@@ -23,7 +26,11 @@ _LEAST_ACCORD = (
 
 def with_leaves(weights: Weights, shape: Shape, values: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The network's Z, with the trees' own at the holes of each column that has them."""
-    completed, z, n = _completed(shape, values, z), z.copy(), shape.n_numbers
+    completed, z, n = (
+        np.where(np.isnan(values), shape.likeliest(z), values),
+        z.copy(),
+        shape.n_numbers,
+    )
     if forest := under_prefix("numbers", weights):
         rows, columns, found = _at_the_holes(forest, values, completed)
         z[rows, columns] = average_of_leaves(forest, found, 0)[:, 0]
@@ -37,10 +44,6 @@ def with_leaves(weights: Weights, shape: Shape, values: np.ndarray, z: np.ndarra
     return z
 
 
-def _completed(shape: Shape, values: np.ndarray, z: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values), shape.likeliest(z), values)
-
-
 def _at_the_holes(
     forest: Weights, values: np.ndarray, completed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -50,13 +53,16 @@ def _at_the_holes(
 
 
 def grow_leaves(
-    task: Task, shape: Shape, z: np.ndarray, most_trees: int, earlier: Weights | None = None
+    task: Task, shape: Shape, network: Network, most_trees: int, earlier: Weights | None = None
 ) -> Weights:
     """Numbers and labels each get trees if held-out cells gain by them, or if they had them `earlier`."""
     if not most_trees or not 1 < shape.n_columns <= _MOST_COLUMNS:
         return {}
-    garden, n, weights = _Garden(task, shape, z), shape.n_numbers, Weights()
-    n_trees = int(np.clip(garden.room / len(z), min(_FEWEST_TREES, most_trees), most_trees))
+    most_trees = int(most_trees * task.run.budget**0.5) or 1
+    garden, n, weights = _Garden(task, shape, network), shape.n_numbers, Weights()
+    n_trees = int(
+        np.clip(garden.room / len(task.values), min(_FEWEST_TREES, most_trees), most_trees)
+    )
     is_usable = (garden.n_known >= 4 * _LEAF) & (np.array(garden.n_labels) <= _MOST_LABELS)
     for kind, columns in (("numbers", np.arange(n)), ("labels", np.arange(n, shape.n_columns))):
         columns = columns[is_usable[columns]].tolist()
@@ -65,7 +71,7 @@ def grow_leaves(
         n_first = n_trees if earlier else -(-n_trees // 4)
         trees = garden.grow(columns, range(n_first))
         if not earlier and not _gains(
-            task, shape, z, with_prefix(kind, garden.flat(columns, trees))
+            task, shape, network, with_prefix(kind, garden.flat(columns, trees))
         ):
             continue
         if n_first < n_trees:
@@ -75,11 +81,12 @@ def grow_leaves(
     return weights
 
 
-def _gains(task: Task, shape: Shape, z: np.ndarray, weights: Weights) -> bool:
+def _gains(task: Task, shape: Shape, network: Network, weights: Weights) -> bool:
     """Unless the held-out cells show that a blend with the trees would not. No one cell decides."""
     rows = task.held_out_rows
-    errors = shape.spread_out(task.held_out[rows]) - z[rows]
-    changes = with_leaves(weights, shape, task.values[rows], z[rows]) - z[rows]
+    z = np.concatenate(list(network(task.values[rows])))
+    errors = shape.spread_out(task.held_out[rows]) - z
+    changes = with_leaves(weights, shape, task.values[rows], z) - z
     is_scored = ~np.isnan(errors) & (changes != 0)
     errors, changes = errors[is_scored].astype(float), changes[is_scored].astype(float)
     sizes = np.sqrt(errors**2 + changes**2 + errors @ errors / (len(errors) + 1))
@@ -89,12 +96,16 @@ def _gains(task: Task, shape: Shape, z: np.ndarray, weights: Weights) -> bool:
 
 
 class _Garden:
-    def __init__(self, task: Task, shape: Shape, z: np.ndarray) -> None:
+    def __init__(self, task: Task, shape: Shape, network: Network) -> None:
         self._task, self._related = task, most_related(task.values)
-        self._completed = np.asfortranarray(_completed(shape, task.values, z))
+        self._completed, rows = np.array(task.values, order="F"), np.isnan(task.values).any(axis=1)
+        fills = np.concatenate([shape.likeliest(z) for z in network(task.values[rows])])
+        self._completed[rows] = np.where(np.isnan(task.values[rows]), fills, task.values[rows])
         self.n_labels = [0] * shape.n_numbers + list(shape.n_labels)
         self.n_known = (~np.isnan(task.values)).sum(axis=0)
-        self.room = _MOST_SAMPLES * task.run.budget / self.n_known.sum() * len(z)  # of a column
+        self.room = (
+            _MOST_SAMPLES * task.run.budget / self.n_known.sum() * len(task.values)
+        )  # of a column
 
     def grow(self, columns: list[int], numbers: range) -> list[list[Nodes]]:
         def of_column(column: int) -> list[Nodes]:

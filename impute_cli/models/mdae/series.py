@@ -38,7 +38,7 @@ class SeriesMdae(Model[SeriesSettings]):
     def fit(self, task: Task) -> None:
         assert self.frequency
         n, rng = self.shape.n_numbers, task.run.rng("network")
-        width = width_of(self.settings, is_intricate=True, effort=task.run.effort)
+        width = width_of(self.settings, is_intricate=True, task=task)
         self.load(with_prefix("context", fit_time_context(task, self.shape, self.frequency)))
         network = new_trunk(
             self._features(self.lone_row()).shape[1], width, self.settings.blocks, rng

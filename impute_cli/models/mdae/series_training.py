@@ -11,6 +11,7 @@ from impute_cli.models.arrays import cast, namespace, to_device, whole_rows
 from impute_cli.models.contract import Shape, Task, Weights, under_prefix
 from impute_cli.models.mdae.heads import bend_the_line
 from impute_cli.models.mdae.learning import Minibatch, Trainer
+from impute_cli.models.mdae.many_labels import ManyLabels
 from impute_cli.models.mdae.settings import SeriesSettings
 from impute_cli.models.mdae.time_context import TimeContext
 from impute_cli.models.nn.devices import falls_back_to_the_cpu
@@ -100,5 +101,8 @@ def train_on_series(
     order = task.run.rng("stretches").permutation(len(stretches))
     stretches = [stretches[i] for i in order]
     return trainer.train(
-        shape, mixed(), partial(bend_the_line, weights["output_steps"]), quantile_weight=0.2
+        ManyLabels(shape, np.inf),
+        mixed(),
+        partial(bend_the_line, weights["output_steps"]),
+        quantile_weight=0.2,
     )

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from impute_cli.models.contract import NoSettings
+from impute_cli.models.contract import NoSettings, Task
 
 Share = Annotated[float, Meta(ge=0, le=0.9)]
 Steps = Annotated[
@@ -52,6 +52,8 @@ class SeriesSettings(NetworkSettings, frozen=True):
     ] = 0.25
 
 
-def width_of(settings: NetworkSettings, is_intricate: bool, effort: str) -> int:
+def width_of(settings: NetworkSettings, is_intricate: bool, task: Task) -> int:
     """Labels and time need more units than numbers alone do."""
-    return settings.width or (128 if is_intricate else 96) + 64 * (effort == "thorough")
+    return settings.width or (128 if is_intricate else 96) + 64 * (
+        task.run.effort == "thorough" and not task.is_small
+    )

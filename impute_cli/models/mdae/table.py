@@ -1,5 +1,8 @@
 """mDAE for a table, one row at a time."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from impute_cli.models.arrays import Array, to_device, to_numpy
@@ -15,6 +18,7 @@ from impute_cli.models.contract import (
 from impute_cli.models.mdae.features import Encoded, Features, fit_features
 from impute_cli.models.mdae.heads import error_quantiles, new_heads, read_out
 from impute_cli.models.mdae.leaves import grow_leaves, with_leaves
+from impute_cli.models.mdae.many_labels import MANY, ManyLabels
 from impute_cli.models.mdae.settings import MdaeSettings, width_of
 from impute_cli.models.mdae.table_training import train_on_table
 from impute_cli.models.nn.network import new_trunk, trunk, with_probabilities
@@ -29,12 +33,18 @@ class Mdae(Model[MdaeSettings]):
 
     def load(self, weights: Weights, device: str = "cpu") -> None:
         self.weights, self._device, self.n_passes = weights, device, self.settings.iterations
-        self._features = Features(under_prefix("features", weights), self.shape, device)
+        self._many = ManyLabels(self.shape, weights.get("many", np.array([np.inf]))[0])
+        self._features = Features(under_prefix("features", weights), self._many.narrow, device)
         self._network = {k: to_device(w, device) for k, w in under_prefix("net", weights).items()}
         self._leaves = under_prefix("leaves", weights)
 
     def fit(self, task: Task) -> None:
-        features = with_prefix("features", fit_features(task, self.shape))
+        many = ManyLabels(self.shape, MANY)
+        own = many.order[: many.narrow.n_columns]
+        narrow = replace(task, values=task.values[:, own], held_out=task.held_out[:, own])
+        features = with_prefix("features", fit_features(narrow, many.narrow)) | {
+            "many": np.array([MANY])
+        }
         # With rows to spare the Gaussian finds the mean by itself, and chance would only flatten the fills.
         has_spare_rows = len(task.values) > _ROWS_TO_SPARE * self.shape.n_numbers
         features["last_resort"] = np.array([has_spare_rows], np.float32)
@@ -72,10 +82,12 @@ class Mdae(Model[MdaeSettings]):
 
     def _fit_with(self, task: Task, features: Weights, mu: float) -> Weights:
         self.load(features)
-        encoded, rng = self._encode(task.values[:1]), task.run.rng("network")
-        width = width_of(self.settings, bool(self.shape.n_labels), task.run.effort)
-        network = new_trunk(encoded.features.shape[1], width, self.settings.blocks, rng)
-        network |= new_heads(self.shape, width, encoded.guesses.shape[1], rng)
+        (encoded, _), rng = self._encode(task.values[:1]), task.run.rng("network")
+        width = width_of(self.settings, bool(self.shape.n_labels), task)
+        n_features = encoded.features.shape[1] + self._many.n_features
+        network = new_trunk(n_features, width, self.settings.blocks, rng)
+        network |= new_heads(self._many.narrow, width, encoded.guesses.shape[1], rng)
+        network |= self._many.new(width, rng)
         self._train(
             task, features | with_prefix("net", network) | {"mu": np.array([mu], np.float32)}
         )
@@ -88,33 +100,36 @@ class Mdae(Model[MdaeSettings]):
         return float(np.nansum((np.hstack([offered.numbers[0], offered.labels[0]]) - truth) ** 2))
 
     def _train(self, task: Task, weights: Weights, is_resumed: bool = False) -> None:
-        network = train_on_table(task, self.shape, self.settings, weights, is_resumed)
+        network = train_on_table(task, self._many, self.settings, weights, is_resumed)
         self.load(weights | with_prefix("net", network))
 
     def _grow(self, task: Task, earlier: Weights | None = None) -> None:
-        if not self.settings.trees:
-            return
-        blocks = self.in_blocks(Inputs(task.values), self._read)
-        leaves = grow_leaves(
-            task, self.shape, np.concatenate(list(blocks)), self.settings.trees, earlier
-        )
+        def network(values: np.ndarray) -> Iterator[np.ndarray]:
+            return self.in_blocks(Inputs(values), self._read)
+
+        leaves = grow_leaves(task, self.shape, network, self.settings.trees, earlier)
         self.load(self.weights | with_prefix("leaves", leaves))
 
     def _passed(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None, Encoded, Array]:
         """The rows inside the fit's range, what the rest adds, and the network's first and last layer."""
         if self not in inputs.memo:
             inside, beyond = self._features.guess.beyond_range(inputs.values)
-            encoded = self._encode(inside)
-            inputs.memo[self] = inside, beyond, encoded, trunk(self._network, encoded.features)
+            encoded, seen = self._encode(inside)
+            features = self._many.embedded(self._network, encoded.features, seen)
+            inputs.memo[self] = inside, beyond, encoded, trunk(self._network, features)
         return inputs.memo[self]
 
     def _read(self, inputs: Inputs) -> np.ndarray:
         *_, encoded, hidden = self._passed(inputs)
         numbers, logits, _ = read_out(self._network, hidden, encoded.guesses)
-        return to_numpy(with_probabilities(self.shape, numbers, logits))
+        z = with_probabilities(self._many.narrow, numbers, logits)
+        return to_numpy(self._many.whole(self._network, hidden, z))
 
-    def _encode(self, inputs: np.ndarray) -> Encoded:
-        is_known = ~np.isnan(inputs)
-        x = np.where(is_known, inputs, np.float32(0))
-        arrays = x, self._features.ranks.of(x), is_known.astype(np.float32)
-        return self._features.encode(*(to_device(array, self._device) for array in arrays))
+    def _encode(self, values: np.ndarray) -> tuple[Encoded, Array]:
+        """Also gives the rows of the embeddings."""
+        values, p = values[:, self._many.order], self._many.narrow.n_columns
+        is_known = ~np.isnan(values)
+        filled = np.where(is_known, values, np.float32(0))
+        arrays = filled, self._features.ranks.of(filled), is_known.astype(np.float32)
+        x, ranks, known = (to_device(array, self._device) for array in arrays)
+        return self._features.encode(x[:, :p], ranks, known[:, :p]), self._many.rows_of(x, known)
