@@ -5,7 +5,7 @@ import tempfile
 
 import numpy as np
 import polars as pl
-from common import THIRTEEN, arguments, at_random, errors, filled_by, heading, hide, load, row
+from common import THIRTEEN, arguments, at_random, errors, filled_by, heading, hide, load, peer, row
 from sklearn import datasets
 
 from impute_cli.evaluation.masks import choose_hidden
@@ -36,7 +36,7 @@ def compare(title, cases, commands):
 
 def not_at_random(data, names, pattern):
     cases = {}
-    for name in names or ["housing", "concrete", "wine", "titanic"]:
+    for name in names or ["housing", "concrete", "wine", "titanic", "energy", "penguins"]:
         truth = at_random(load(data, name, with_label=False), name)[0]
         ranks = truth.select(pl.all().rank("dense").cast(pl.Float64)).to_numpy()
         hidden = choose_hidden(
@@ -60,12 +60,8 @@ def untuned():
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, ["tables", "untuned", "mar", "mnar"], peer=True)
-    peers = {
-        name: f"{given.peer} {name} {{in}} {{out}}"
-        for name in ("missforest", "miceforest")
-        if given.peer
-    }
+    given = arguments(__doc__, ["tables", "untuned", "mar", "mnar"])
+    peers = {name: peer(name) for name in ("missforest", "miceforest")}
     for part in given.parts:
         if part == "tables":
             cases = {

@@ -5,6 +5,7 @@ import gzip
 import shlex
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -21,14 +22,12 @@ class Timing(NamedTuple):
     megabytes: float
 
 
-def arguments(description, parts=(), data=True, peer=False):
+def arguments(description, parts=(), data=True):
     parser = argparse.ArgumentParser(description=description)
     if data:
         parser.add_argument(
             "data", type=Path, help="the folder that holds tables/, sensors/ and exports/"
         )
-    if peer:
-        parser.add_argument("--peer", help="a program that takes METHOD IN.csv OUT.csv")
     if parts:
         parser.add_argument(
             "--parts", default=list(parts), type=lambda text: text.split(","), help=", ".join(parts)
@@ -73,6 +72,19 @@ def outages(table, seed=0):
         while column.mean() < 0.1:
             start = rng.integers(len(table))
             column[start : start + int(49 ** rng.random())] = True
+    return hidden
+
+
+def station_outages(shape, n_keys, rng):
+    """A twentieth in outages of a whole station, and as much of each channel; up to 48 rows."""
+    hidden = np.zeros(shape, bool)
+    for cells, share in [
+        (hidden[:, n_keys:], 0.05 * (n_keys > 1)),
+        *((own, 0.1) for own in hidden.T[n_keys:]),
+    ]:
+        while cells.mean() < share:
+            start = rng.integers(len(cells))
+            cells[start : start + int(49 ** rng.random())] = True
     return hidden
 
 
@@ -134,6 +146,12 @@ def timed(command, repeats=1):
             raise SystemExit(f"{command}: {done.stderr[-600:]}")
         timings.append((time.perf_counter() - started, int(done.stderr.split()[-1]) / 1024))
     return Timing(statistics.median(t[0] for t in timings), max(t[1] for t in timings))
+
+
+def peer(method, *keys):
+    """The command line of another tool, for `filled_by`."""
+    program = [sys.executable, str(Path(__file__).with_name("peers.py")), method]
+    return f"{shlex.join(program)} {{in}} {{out}} {shlex.join(keys)}"
 
 
 def filled_by(command, holes, folder):

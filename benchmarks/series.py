@@ -32,8 +32,8 @@ def seasons(data):
             row(f"{name}, {source}", other, *found, found[0] / found[1])
 
 
-def exports(data, peer):
-    """Rewritten as plain CSV, which the peers need, without the columns that are mostly holes."""
+def exports(data):
+    """Without the columns that are mostly holes."""
     air = pl.read_csv(
         data / "exports/air_quality.csv",
         separator=";",
@@ -52,7 +52,6 @@ def exports(data, peer):
     commands = {
         name: f"impute-cli impute {{in}} -o {{out}} -m {name}" for name in ("mdae", "interpolate")
     }
-    commands |= {"lagged": f"{peer} lagged {{in}} {{out}}"} if peer else {}
     heading("nrmse", *commands)
     for name, truth in (("air_quality", air), ("noaa_daily", noaa)):
         hidden = outages(truth)
@@ -64,9 +63,9 @@ def exports(data, peer):
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, ["seasons", "exports"], peer=True)
+    given = arguments(__doc__, ["seasons", "exports"])
     warnings.simplefilter("ignore", impute_cli.ImputeWarning)  # a change of season is large drift
     if "seasons" in given.parts:
         seasons(given.data)
     if "exports" in given.parts:
-        exports(given.data, given.peer)
+        exports(given.data)

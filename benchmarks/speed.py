@@ -81,6 +81,11 @@ def paths():
         f"{sys.executable} -c \"__import__('polars').read_csv('long.csv').write_csv('out.csv')\"",
     )
     report("impute -b", f"{APPLY} long.csv")
+    timed("impute-cli fit train.csv -m mean -o mean.impute")
+    report(
+        "impute -b, with a bundle of -m mean",
+        "impute-cli impute long.csv -b mean.impute -o out.csv",
+    )
     report("impute -b, through pipes", "cat long.csv | impute-cli impute -b table.impute | cat")
     report("impute -b, gzip to gzip", f"{APPLY}.gz long.csv.gz")
     report(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from common import THIRTEEN, arguments, at_random, heading, hide, load, outages, row, scored_numbers
+from scipy.spatial.distance import cdist
 
 import impute_cli
 
@@ -21,6 +22,11 @@ for (path in Sys.glob(file.path(commandArgs(TRUE)[1], "*.csv"))) {
   theirs <- mice(long[long$.imp == 0, c("x", "z", "y")], m = max(long$.imp), printFlag = FALSE, seed = 1)
   cat(slope(as.mids(long)), slope(theirs), "\\n")
 }
+"""
+CART = """
+holes <- read.csv(commandArgs(TRUE)[1], check.names = FALSE)
+drawn <- mice::mice(holes, method = "cart", printFlag = FALSE, seed = 1, remove.collinear = FALSE)
+write.csv(mice::complete(drawn, "long"), row.names = FALSE)
 """
 
 
@@ -142,7 +148,38 @@ def rubin(data, names, n_tables=200, n_rows=300, slope=1.0):
         )
 
 
-PARTS = {"coverage": coverage, "sharpness": sharpness, "moments": moments, "rubin": rubin}
+def energy(data, names):
+    """The energy distance between a drawn table and the whole one, in standard deviations."""
+    heading("table", "energy distance over that of mice's cart")
+    for name in names or ["housing", "concrete", "wine", "energy", "yacht"]:
+        truth, hidden = at_random(load(data, name, with_label=False), name)
+        holes = hide(truth, hidden)
+        with tempfile.NamedTemporaryFile() as file:
+            holes.write_csv(file.name)
+            cart = subprocess.run(
+                ["Rscript", "-e", CART, file.name], capture_output=True, check=True
+            )
+        theirs = pl.read_csv(cart.stdout, infer_schema_length=None)
+        ours = impute_cli.fit(holes).impute(holes, draws=5)
+        ours, theirs = (
+            np.mean([energy_distance(truth, own) for own in drawn.partition_by(".imp")])
+            for drawn in (ours, theirs)
+        )
+        row(name, ours / theirs)
+
+
+def energy_distance(truth, drawn):
+    a, b = (own.select(truth.columns).to_numpy() / truth.std().to_numpy() for own in (truth, drawn))
+    return 2 * cdist(a, b).mean() - cdist(a, a).mean() - cdist(b, b).mean()
+
+
+PARTS = {
+    "energy": energy,
+    "coverage": coverage,
+    "sharpness": sharpness,
+    "moments": moments,
+    "rubin": rubin,
+}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)
