@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -324,6 +325,7 @@ def with_options(*groups: dict[str, Any]) -> Callable[[Callable[..., None]], Cal
             import logging
 
             logging.getLogger().addHandler(logging.NullHandler())
+            warnings.filterwarnings("ignore", "The number of unique classes", module="sklearn")
             command(options=options, **given)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]

@@ -143,7 +143,8 @@ def fit_stack(model: Model[Any], held_out: HeldOut) -> tuple[Stack, np.ndarray]:
             shares,
             column_of,
             np.array(prior),
-            *((model.caution, model.doubt) if situations else ([0], 0)),
+            model.caution,
+            model.doubt if cells.start is None else 0,
         )
 
     numbers, labels = (

@@ -22,6 +22,7 @@ from impute_cli.models.mdae.table import Mdae
 
 _STEP = 1_000
 _FREQUENCY = Frequency.of(_STEP, 200 * _STEP, (12 * _STEP, 120 * _STEP), is_calendar=False)
+_CELLS_OF_DOUBT = 40
 _MOST_CELLS = 200_000  # to learn from
 
 
@@ -40,7 +41,7 @@ class TableMdae(Mdae):
             step, horizon, short, long, near, reach = own["frequency"].tolist()
             frequency = Frequency(step, horizon, (short, long), False, near, reach)
             self._runs.append((own["columns"], own["course"], CellFiller(own, Shape(1), frequency)))
-        self.has_uneven_errors = bool(self._runs)
+        self.has_uneven_errors, self.doubt = bool(self._runs), _CELLS_OF_DOUBT * bool(self._runs)
 
     def fit(self, task: Task) -> None:
         super().fit(task)
