@@ -29,7 +29,7 @@ def assert_as_autograd(loss_of, spelt_out, network, arrays, device, size=0.25):
         weights = {name: to_device(own, device) for name, own in network.items()}
         return weights, [to_device(own, device) for own in arrays]
 
-    expected, found = by_autograd(loss_of)(*on("cpu:0")), {}
+    expected, found = by_autograd(loss_of)(*on("cpu:0"), 0), {}
     spelt_out(*on(device), found)
     for name, own in expected.items():
         assert own.any() == (name in found)

@@ -66,7 +66,8 @@ def make_examples(
         cells = np.nonzero((is_hidden & ~np.isnan(values))[:, :n])
         own = describer.describe(*cells)
         truth = ((values[cells] - own.start) / own.unit).clip(-_FURTHEST, _FURTHEST)
-        return Examples(own.features, cells[1], own.bends, truth.astype(np.float32))
+        made = own.features, cells[1], own.bends, truth.astype(np.float32)
+        return Examples(*map(np.ascontiguousarray, made))
 
     n_in_a_copy = _SHARE * n_rows * n * (~np.isnan(task.values[:, :n])).mean() + 1
     n_copies = round(np.clip(_N_EXAMPLES / n_in_a_copy, 2, _MOST_COPIES) * task.run.budget**0.5)
@@ -74,9 +75,7 @@ def make_examples(
         task.subjects and task.subjects.is_panel
     )  # which gets a copy that is cut short
     copies = ordered_map(copy, range(n_copies + is_series), task.run.threads)
-    return Examples(
-        *(np.ascontiguousarray(np.concatenate(same)) for same in zip(*copies, strict=True))
-    )
+    return Examples(*map(np.concatenate, zip(*copies, strict=True)))
 
 
 def _cut_short(

@@ -1,7 +1,6 @@
 """What the table and the series form of mDAE share in training: the step, its loss and its size."""
 
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from impute_cli.models.mdae.settings import NetworkSettings
 from impute_cli.models.nn.devices import training_device
 from impute_cli.models.nn.network import Trunk
 from impute_cli.models.nn.training import (
+    Batch,
     Dice,
     Gradients,
     MaskedLoss,
@@ -84,11 +84,14 @@ class Trainer:
             self._settings.blocks, len(self._network["enter_bias"]), 5 * n_batch
         ).mT
         masks = cast(draws >= self._dropout, draws.dtype) / (1 - self._dropout)
-        masked_loss, steps = MaskedLoss(shape, _LABEL_WEIGHT, self.device), count()
+        masked_loss = MaskedLoss(shape, _LABEL_WEIGHT, self.device)
+        starts = rng.integers(4 * n_batch, size=self._schedule.n_steps).tolist()
 
-        def gradients_of(parameters: Parameters, batch: Minibatch) -> Gradients:
-            start, gradients = int(rng.integers(4 * n_batch)), Gradients()
-            dropout = masks[:, start : start + n_batch] if self._dropout > 0.03 else ()
+        def gradients_of(parameters: Parameters, arrays: Batch, step: int) -> Gradients:
+            batch, gradients = Minibatch(*arrays), Gradients()
+            dropout = (
+                masks[:, starts[step] : starts[step] + len(batch.x)] if self._dropout > 0.03 else ()
+            )
             seen = many.rows_of(batch.x, batch.visible)
             trunk = Trunk(parameters, many.embedded(parameters, batch.features, seen), dropout)
             numbers, logits, back = read_out(parameters, trunk.hidden, batch.guesses)
@@ -99,8 +102,8 @@ class Trainer:
             many.add_slopes(
                 parameters, trunk.hidden, batch.x, _LABEL_WEIGHT * batch.hidden, slopes, gradients
             )
-            if not next(steps) % steps_to_quantiles:
-                some = np.s_[: max(n_batch // 2, 1), : shape.n_numbers]
+            if not step % steps_to_quantiles:
+                some = np.s_[: max(len(batch.x) // 2, 1), : shape.n_numbers]
                 slopes[some[0]] += through_quantile_loss(
                     parameters,
                     trunk.hidden[some[0]],
@@ -111,5 +114,5 @@ class Trainer:
             many.back(parameters, seen, trunk.back(slopes, gradients), gradients)
             return gradients
 
-        batches = (map(Minibatch._make, in_batches(chunk, n_batch)) for chunk in chunks)
+        batches = (in_batches(chunk, n_batch) for chunk in chunks)
         return train(self._network, batches, gradients_of, self._schedule, self._run, self.device)

@@ -1,6 +1,7 @@
 """The training loop of every network, in numpy or torch. Nothing in a step waits for the device."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,6 +15,8 @@ from impute_cli.threads import ahead
 
 Parameters = Mapping[str, Array]
 Gradients = dict[str, Array]
+Batch = list[Array]
+GradientsOf = Callable[[Parameters, Batch, int], Gradients]  # at that step, as a mean over the rows
 _WARM_UP = 0.05
 _COLUMNS_AT_ONCE = 64
 
@@ -24,6 +27,7 @@ class Schedule:
     rate: float  # Adam's; Muon's is a fixed multiple of it
     decay: float = 0.0
     muon: tuple[str, ...] = ()  # the matrices whose names start with one of these
+    halves_batches: bool = False  # where they cost little to make
 
 
 class Dice:
@@ -62,7 +66,7 @@ class Dice:
         return is_hidden * is_known
 
 
-def in_batches(arrays: Sequence[Array], n_rows: int) -> Iterator[list[Array]]:
+def in_batches(arrays: Sequence[Array], n_rows: int) -> Iterator[Batch]:
     for start in range(0, len(arrays[0]), n_rows):
         yield [array[start : start + n_rows] for array in arrays]
 
@@ -99,12 +103,10 @@ class MaskedLoss:
         return (numbers * of_numbers).sum() + (logits * of_logits).sum()
 
 
-def by_autograd[Batch](
-    loss_of: Callable[[Parameters, Batch], Array],
-) -> Callable[[Parameters, Batch], Gradients]:
+def by_autograd(loss_of: Callable[[Parameters, Batch], Array]) -> GradientsOf:
     import torch
 
-    def gradients_of(parameters: Parameters, batch: Batch) -> Gradients:
+    def gradients_of(parameters: Parameters, batch: Batch, step: int) -> Gradients:
         watched = {name: own.detach().requires_grad_() for name, own in parameters.items()}
         gradients = torch.autograd.grad(
             loss_of(watched, batch), list(watched.values()), materialize_grads=True
@@ -114,27 +116,42 @@ def by_autograd[Batch](
     return gradients_of
 
 
-def train[Batch](
+def train(
     initial: Weights,
     chunks: Iterator[Iterable[Batch]],
-    gradients_of: Callable[[Parameters, Batch], Gradients],
+    gradients_of: GradientsOf,
     schedule: Schedule,
     run: Run,
     device: str,
 ) -> Weights:
-    """`chunks` gives batches a few at a time. With numpy a second thread makes them."""
+    """`chunks` gives batches a few at a time. With numpy a second thread makes them, or takes half of each."""
     batches = chain.from_iterable(
-        ahead(chunks, 2) if run.threads > 1 and device == "cpu" else chunks
+        ahead(chunks, 2)
+        if run.threads > 1 and device == "cpu" and not schedule.halves_batches
+        else chunks
     )
     optimizer, n_steps = Optimizer(initial, schedule.muon, device), schedule.n_steps
-    for step, batch in zip(range(n_steps), batches, strict=False):
-        share = min(
-            (step + 1) / (_WARM_UP * n_steps), (n_steps - step) / ((1 - _WARM_UP) * n_steps)
-        )
-        with np.errstate(all="ignore"):  # divergence is reported below
-            gradients = gradients_of(optimizer.parameters, batch)
+
+    @np.errstate(all="ignore")  # divergence is reported below
+    def of_part(part: Batch, step: int) -> Gradients:
+        return gradients_of(optimizer.parameters, part, step)
+
+    with ThreadPoolExecutor(1) as pool, np.errstate(all="ignore"):
+        for step, batch in zip(range(n_steps), batches, strict=False):
+            if device == "cpu" and schedule.halves_batches:
+                # In halves on one thread too, so that a fit does not depend on their number.
+                first, second = in_batches(batch, -(-len(batch[0]) // 2))
+                aside = pool.submit(of_part, second, step) if run.threads > 1 else None
+                gradients = of_part(first, step)
+                for name, own in (aside.result() if aside else of_part(second, step)).items():
+                    gradients[name] += own  # the optimizer takes no notice of their scale
+            else:
+                gradients = of_part(batch, step)
+            share = min(
+                (step + 1) / (_WARM_UP * n_steps), (n_steps - step) / ((1 - _WARM_UP) * n_steps)
+            )
             optimizer.step(gradients, schedule.rate * min(share, 1), schedule.decay)
-        run.progress("Training", (step + 1) / n_steps)
+            run.progress("Training", (step + 1) / n_steps)
     if device == "meta":  # shapes without values: the way to check a step without a GPU
         return initial
     trained = {name: to_numpy(own).copy() for name, own in optimizer.parameters.items()}
