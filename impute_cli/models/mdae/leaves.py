@@ -16,7 +16,7 @@ from impute_cli.threads import ordered_map
 Network = Callable[[np.ndarray], Iterator[np.ndarray]]  # Z of some rows, in blocks
 _MOST_COLUMNS, _MOST_LABELS = 100, 48
 _MOST_SAMPLES = 2_000_000  # rows times trees times columns: some two seconds, and 10 MB
-_FEWEST_TREES = 4
+_FEWEST_TREES, _ENOUGH_TREES = 4, 8  # more than enough gain ever less
 _N_TRIES = 6
 _LEAF = 2
 _LEAST_ACCORD = (
@@ -60,9 +60,9 @@ def grow_leaves(
         return {}
     most_trees = int(most_trees * task.run.budget**0.5) or 1
     garden, n, weights = _Garden(task, shape, network), shape.n_numbers, Weights()
-    n_trees = int(
-        np.clip(garden.room / len(task.values), min(_FEWEST_TREES, most_trees), most_trees)
-    )
+    affordable = garden.room / len(task.values)
+    n_trees = min(affordable, (_ENOUGH_TREES * affordable) ** 0.5)
+    n_trees = int(np.clip(n_trees, min(_FEWEST_TREES, most_trees), most_trees))
     is_usable = (garden.n_known >= 4 * _LEAF) & (np.array(garden.n_labels) <= _MOST_LABELS)
     for kind, columns in (("numbers", np.arange(n)), ("labels", np.arange(n, shape.n_columns))):
         columns = columns[is_usable[columns]].tolist()

@@ -20,12 +20,10 @@ def train_on_table(
 ) -> Weights:
     network, n_rows = under_prefix("net", weights), len(task.values)
     # Labels go on gaining long after numbers have settled.
-    base, growth, most = (
-        (350, 0.3, 900) if len(many.order) > many.narrow.n_numbers else (220, 0.14, 480)
-    )
+    growth, most = (0.3, 900) if len(many.order) > many.narrow.n_numbers else (0.14, 480)
     # Longer training would learn a small table by heart.
     budget = min(task.run.budget, task.run.budget**0.5) if task.is_small else task.run.budget
-    n_steps = int(budget * np.clip(base * (n_rows / 300) ** growth, 150, most))
+    n_steps = int(budget * np.clip(220 * (n_rows / 300) ** growth, 150, most))
     trainer = Trainer(network, settings, task.run, n_rows, n_steps, is_resumed)
     features = Features(under_prefix("features", weights), many.narrow, trainer.device)
     ordered, p = task.values[:, many.order], many.narrow.n_columns
