@@ -8,8 +8,9 @@ from impute_cli.version import VERSION
 if TYPE_CHECKING:
     from impute_cli.engine.outcome import Outcome
     from impute_cli.options import Options
-    from impute_cli.python.fitted import Fitted, ImputeWarning, fit, load
+    from impute_cli.python.fitted import Fitted, ImputeWarning, evaluate, fit, inspect, load
     from impute_cli.python.imputer import Imputer
+    from impute_cli.python.pooling import Pooled, pool
 
 __all__ = [
     "Fitted",
@@ -18,12 +19,26 @@ __all__ = [
     "Imputer",
     "Options",
     "Outcome",
+    "Pooled",
     "UsageError",
+    "evaluate",
     "fit",
+    "inspect",
     "load",
+    "pool",
 ]
 __version__ = VERSION
-_HOMES = {"Imputer": "python.imputer", "Options": "options", "Outcome": "engine.outcome"}
+_HOMES = {
+    "Imputer": "python.imputer",
+    "Options": "options",
+    "Outcome": "engine.outcome",
+    "Pooled": "python.pooling",
+    "pool": "python.pooling",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from impute_cli.errors import UsageError, suggest
 Effort = Literal["fast", "normal", "thorough"]
 Device = Literal["auto", "cpu", "cuda"]
 TaskKind = Literal["regression", "classification"]
+Pattern = Literal["random", "mar", "mnar", "blocks", "own"]
 Mark = Literal[".", ","]
 
 _DELIMITER_NAMES = {
@@ -18,6 +19,7 @@ _DELIMITER_NAMES = {
     "semicolon": ";",
     "pipe": "|",
     "space": " ",
+    "spaces": "  ",
 }
 _OVERRULING = ("keep", "bounds", "derive", "fill_where", "no_rules")
 FIT_OPTIONS = (
@@ -32,26 +34,6 @@ FIT_OPTIONS = (
     "no_time",
     "variable",
 )
-TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_lines", "keep_ragged")
-_SHARED = (
-    *TEXT_OPTIONS,
-    "decimal",
-    "batch_bytes",
-    "columns",
-    "exclude",
-    "na",
-    "seed",
-    "device",
-    "threads",
-)
-_UNCERTAINTY = ("indicator", "interval", "draws", "with_original", "max_uncertainty")
-_REJECTING = ("na_where", "na_faults")
-_OUTAGES = ("max_gap", "only_inside", "insert_rows", "step")
-OPTIONS_OF = {
-    "fit": (*_SHARED, *_OVERRULING, *FIT_OPTIONS, *_REJECTING, "by", "fill_all"),
-    "impute": (*_SHARED, *_OVERRULING, *_REJECTING, *_UNCERTAINTY, *_OUTAGES, "by", "fill_all"),
-    "predict": (*_SHARED, "proba", "interval"),
-}
 _LISTS = (
     "columns",
     "exclude",
@@ -63,6 +45,7 @@ _LISTS = (
     "kind",
     "na_where",
     "max_gap",
+    "shift",
 )
 
 
@@ -122,6 +105,7 @@ class Options(ReadOptions):
     interval: float | None = None
     draws: int = 0
     with_original: bool = False
+    shift: Sequence[str] = ()
     max_uncertainty: float | None = None
 
     def __post_init__(self) -> None:
@@ -131,8 +115,14 @@ class Options(ReadOptions):
             object.__setattr__(self, name, tuple(map(str, items)))
         if self.delimiter is not None:
             delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
-            if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-                raise UsageError("--delimiter takes one ASCII character, or the word tab.")
+            if (
+                (len(delimiter) != 1 and delimiter != "  ")
+                or not delimiter.isascii()
+                or delimiter in '"\r\n'
+            ):
+                raise UsageError(
+                    "--delimiter takes one ASCII character, the word tab, or spaces for any run of them."
+                )
             object.__setattr__(self, "delimiter", delimiter)
         for name, kind in (("effort", Effort), ("device", Device), ("task", TaskKind)):
             value = getattr(self, name)
@@ -146,6 +136,7 @@ class Options(ReadOptions):
                 "--max-wait does not go with --na-faults or --draws, which read a pipe to its end.",
             ),
             (self.task and not self.target, "--task needs --target."),
+            (self.shift and not self.draws, "--shift needs --draws."),
             (self.with_original and not self.draws, "--with-original needs --draws."),
             (
                 self.interval is not None and not 0 < self.interval < 1,

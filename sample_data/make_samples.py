@@ -167,12 +167,78 @@ def tags(rng, n=24 * 14):
     return "\n".join(lines) + "\n"
 
 
+def survey(rng, n=500):
+    """A questionnaire. The better educated more often keep their income to themselves, and 99 is a refusal."""
+    age, schooling = rng.integers(20, 66, n), rng.normal(13, 2.5, n).clip(8, 20).round()
+    is_urban = rng.random(n) < 0.35 + 0.03 * (schooling - 8)
+    income = (-8 + 2.4 * schooling + 0.25 * age + 3 * is_urban + rng.normal(0, 6, n)).clip(6)
+    contentment = (1 + 0.06 * income + rng.normal(0, 0.8, n)).round().clip(1, 5)
+    columns = {
+        "age": ([f"{value}" for value in age], 0.03),
+        "schooling": ([f"{value:.0f}" for value in schooling], 0.06),
+        "home": (np.where(is_urban, "town", "country"), 0.05),
+        "income": ([f"{value:.1f}" for value in income], 0.05 + 0.04 * (schooling - 8)),
+        "contentment": (
+            np.where(rng.random(n) < 0.04, 99, contentment).astype(int).astype(str),
+            0.05,
+        ),
+    }
+    cells = [np.where(rng.random(n) < chance, "", own) for own, chance in columns.values()]
+    rows = ([str(number), *row] for number, row in enumerate(zip(*cells, strict=True), 1))
+    return "".join(",".join(row) + "\n" for row in (["respondent", *columns], *rows))
+
+
+def stations(rng, n_days=42):
+    """Three weather stations under one sky: the history, yesterday, and a day on which one is down for nine hours."""
+    hours = np.arange(24 * n_days)
+
+    def weather(memory):
+        kernel = memory ** np.arange(200)
+        return np.convolve(
+            rng.normal(size=len(hours) + 199), kernel / np.linalg.norm(kernel), "valid"
+        )
+
+    sky, damp = (
+        13 + 2.5 * weather(0.98) + (5 + weather(0.97)) * np.sin((hours - 9) * np.pi / 12),
+        weather(0.95),
+    )
+    cells = {}
+    for name, offset, swing in (("bridge", 0.8, 0.9), ("hill", -2.0, 1.0), ("mill", 0.0, 1.15)):
+        temp = 13 + offset + swing * (sky - 13) + 0.25 * weather(0.8)
+        humidity = (70 - 2.2 * (temp - 13 - offset) + 5 * damp + weather(0.7)).clip(20, 100)
+        cells[name] = np.array(
+            [[f"{t:.1f}", f"{h:.0f}"] for t, h in zip(temp, humidity, strict=True)]
+        )
+        for start in rng.integers(len(hours) - 80, size=6):
+            cells[name][start : start + int(12 ** rng.random())] = ""
+    cells["mill"][-15:-6] = ""
+
+    def export(hours):
+        start = datetime(2026, 4, 21)
+        lines = (
+            f"{start + timedelta(hours=hour):%Y-%m-%d %H:%M},{name},{','.join(own[hour])}\n"
+            for hour in hours.tolist()
+            for name, own in cells.items()
+        )
+        return "time,station,temp,humidity\n" + "".join(lines)
+
+    return dict(
+        zip(
+            ("history", "yesterday", "today"), map(export, np.split(hours, [-48, -24])), strict=True
+        )
+    )
+
+
 def main(folder):
     (folder / "homes.csv").write_bytes(homes(np.random.default_rng(1)).encode())
     (folder / "greenhouse.csv").write_bytes(greenhouse(np.random.default_rng(2)).encode())
     (folder / "invoices.csv").write_bytes(invoices(np.random.default_rng(4)).encode())
     (folder / "visits.csv").write_bytes(visits(np.random.default_rng(5)).encode())
     (folder / "tags.csv").write_bytes(tags(np.random.default_rng(6)).encode())
+    (folder / "survey.csv").write_bytes(survey(np.random.default_rng(7)).encode())
+    (folder / "stations").mkdir(exist_ok=True)
+    for name, text in stations(np.random.default_rng(8)).items():
+        (folder / "stations" / f"{name}.csv").write_bytes(text.encode())
     pq.write_table(orders(np.random.default_rng(3)), folder / "orders.parquet")
 
 

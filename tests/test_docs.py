@@ -105,8 +105,8 @@ def test_generated_files_have_not_drifted():
 
 def test_the_samples_come_from_their_script():
     subprocess.run([sys.executable, SAMPLES / "make_samples.py", "."], check=True)
-    for name in ("homes.csv", "greenhouse.csv"):
-        assert Path(name).read_bytes() == (SAMPLES / name).read_bytes()
+    for path in SAMPLES.rglob("*.csv"):
+        assert path.relative_to(SAMPLES).read_bytes() == path.read_bytes()
     assert pl.read_parquet("orders.parquet").equals(pl.read_parquet(SAMPLES / "orders.parquet"))
 
 

@@ -1,5 +1,6 @@
 """The Python API."""
 
+import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -228,3 +229,55 @@ def test_no_setting_takes_a_number_without_end(model):
         ):
             with pytest.raises(impute_cli.UsageError, match=f"--set {name}="):
                 impute_cli.fit(HOLES, model=model, settings={name: value})
+
+
+def test_each_call_spells_out_its_keywords_and_they_are_all_options():
+    calls = [
+        impute_cli.fit,
+        impute_cli.evaluate,
+        impute_cli.inspect,
+        impute_cli.Fitted.impute,
+        impute_cli.Fitted.predict,
+    ]
+    parameters = [own for call in calls for own in inspect.signature(call).parameters.values()]
+    assert not any(own.kind is own.VAR_KEYWORD for own in parameters)
+    assert vars(impute_cli.Options()).keys() - {own.name for own in parameters} == {"max_wait"}
+    assert inspect.signature(impute_cli.fit).parameters["effort"].default == "normal"
+    with pytest.raises(TypeError, match=r"'efort'.*effort"):
+        impute_cli.fit(HOLES, efort="fast")
+
+
+def test_evaluate_and_inspect_give_what_the_commands_print():
+    HOLES.write_csv("holes.csv")
+    printed = cli("evaluate", "holes.csv", "-m", "gaussian", "--repeats", 2, "--json").json
+    for table in ("holes.csv", HOLES.to_pandas()):
+        figures = impute_cli.evaluate(table, "gaussian", repeats=2)
+        assert figures["winner"] == "gaussian"
+        assert figures["results"][0]["nrmse"] == pytest.approx(printed["results"][0]["nrmse"], 0.02)
+    assert impute_cli.inspect("holes.csv") == cli("inspect", "holes.csv", "--json").json
+    assert [own["holes"] for own in impute_cli.inspect(HOLES)["columns"]] == list(
+        HOLES.null_count().row(0)
+    )
+    assert (
+        impute_cli.evaluate(HOLES, fitted=impute_cli.fit(HOLES, model="gaussian"), repeats=1)[
+            "winner"
+        ]
+        == "bundle"
+    )
+    with pytest.raises(impute_cli.UsageError, match="--pattern"):
+        impute_cli.evaluate(HOLES, pattern="mcar")
+
+
+@pytest.mark.parametrize("convert", ["clone", "to_pandas", "to_arrow", "to_numpy"])
+def test_the_imputer_adds_indicators_as_scikit_learn_does(convert):
+    from sklearn.impute import SimpleImputer
+
+    table = getattr(HOLES.select("u", pl.col("v").fill_null(50), "w"), convert)()
+    ours, theirs = (
+        impute_cli.Imputer("gaussian", add_indicator=True),
+        SimpleImputer(add_indicator=True),
+    )
+    result = ours.fit_transform(table)
+    assert type(result) is type(table)
+    assert np.array_equal(np.asarray(result)[:, 3:], theirs.fit_transform(table)[:, 3:])
+    assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())

@@ -1,16 +1,15 @@
 import shlex
 import sys
 from contextlib import nullcontext
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from impute_cli.cli import flags, terminal
-from impute_cli.options import Options
+from impute_cli.options import Options, Pattern
 
 ERROR_TOO_HIGH = 4
-Pattern = Literal["random", "mar", "mnar", "blocks", "own"]
 
 
 @flags.with_options(

@@ -75,7 +75,7 @@ READING = {
             "-d",
             metavar="CHAR",
             envvar=env("DELIMITER"),
-            help="The field separator, or tab.",
+            help="The field separator, tab, or spaces for aligned columns.",
         ),
     ],
     "encoding": Annotated[
@@ -250,6 +250,11 @@ UNCERTAINTY = {
             help="Write M drawn tables in mice's long form, with .imp and .id.",
         ),
     ],
+    "shift": _statement(
+        "--shift",
+        "COLUMN=AMOUNT",
+        "Add so much to that column's draws, to see how far a result depends on its holes.",
+    ),
     "with_original": Annotated[
         bool, Option("--with-original", help="Put the table with its holes first, as .imp 0.")
     ],

@@ -1,5 +1,6 @@
 """All that a fit decides about one column. A bundle stores it, and applying replays it."""
 
+import re
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -8,8 +9,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from impute_cli.columns.kinds.contract import Kind
+from impute_cli.columns.kinds.period import Period
 from impute_cli.columns.kinds.registry import AnyKind
 from impute_cli.columns.number_text import NumberStyle, Precision
+from impute_cli.tables.hole_words import NUMBER_HOLES, USUAL_HOLES
 
 
 class Role(StrEnum):
@@ -101,6 +104,11 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         ]
 
     @property
+    def hole_words(self) -> re.Pattern[str]:
+        """Those that are taken for holes, if any are guessed."""
+        return NUMBER_HOLES if self.numbers or self.role == Role.EMPTY else USUAL_HOLES
+
+    @property
     def role_name(self) -> str:
         if self.role == Role.TARGET:
             return "target classes" if self.labels else "target"
@@ -113,13 +121,15 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     markers: tuple[float, ...] = ()  # found to mark holes in at least one column
     delimiter: str | None = None  # of the fitted file, if it was text
     reads_limits: bool = False  # whether <0.5 tells the model that a value is low
+    sorts_inputs: bool = (
+        False  # by what they hold, so that the file's order of columns changes no fill
+    )
 
     @property
     def inputs(self) -> list[Column]:
         """The columns of a model's matrix, in its order: numbers, then labels."""
-        return sorted(
-            (own for c in self.columns for own in c.inputs), key=lambda c: c.numbers is None
-        )
+        columns = sorted(self.columns, key=_by_content) if self.sorts_inputs else self.columns
+        return sorted((own for c in columns for own in c.inputs), key=lambda c: c.numbers is None)
 
     @property
     def modelled(self) -> list[Column]:
@@ -134,6 +144,13 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def target(self) -> Column | None:
         return next((column for column in self.columns if column.role == Role.TARGET), None)
+
+
+def _by_content(column: Column) -> tuple[object, ...]:
+    if period := column.kind_of(Period):  # a run stays in its order
+        return 0, period.first
+    size = (column.numbers.center, column.numbers.scale) if column.numbers else ()
+    return 1, size, column.labels.names if column.labels else (), column.n_readings, column.name
 
 
 def first_inputs(inputs: Sequence[Column]) -> np.ndarray:

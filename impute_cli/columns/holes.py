@@ -8,19 +8,21 @@ import numpy as np
 
 from impute_cli.columns.column import Holes
 from impute_cli.columns.profile import Profile
+from impute_cli.columns.scaling import WILD_RANGES
 from impute_cli.tables.hole_words import (
     DASHES,
     NEVER_A_LABEL,
+    NUMBER_HOLES,
+    OVERFLOWS,
     RARELY_A_LABEL,
-    USUAL_HOLES,
     is_conventional,
 )
 
-_MOST_MARKERS = 3
+_MOST_MARKERS, _FEWEST_TOGETHER = 3, 3
 
 
 def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[float]]:
-    """The negative numbers that mark holes: in each column, and in any."""
+    """The numbers that mark holes: in each column, and the negative ones in any."""
     n_lowest = Counter(
         value
         for values, counts in (profile.distinct for profile in profiles)
@@ -39,7 +41,43 @@ def find_markers(profiles: Sequence[Profile]) -> tuple[list[list[float]], list[f
         per_column.append(
             list(takewhile(markers.__contains__, _lying_outside(profile.distinct[0])))
         )
+    _add_overflows(profiles, per_column)
+    _add_companions(profiles, per_column)
     return per_column, sorted(markers)
+
+
+def _add_overflows(profiles: Sequence[Profile], per_column: list[list[float]]) -> None:
+    """One that comes only once may be a reading, however far out."""
+    found, n_cells = [], Counter[float]()
+    for profile, own in zip(profiles, per_column, strict=True):
+        values, counts = profile.distinct
+        rest = values[len(own) : -1]
+        if (
+            len(rest) > 5
+            and values[-1] in OVERFLOWS
+            and values[-1] - rest[-1] > WILD_RANGES * np.ptp(rest)
+        ):
+            found.append((own, float(values[-1])))
+            n_cells[float(values[-1])] += int(counts[-1])
+    for own, value in found:
+        own += [value] * (n_cells[value] > 1)
+
+
+def _add_companions(profiles: Sequence[Profile], per_column: list[list[float]]) -> None:
+    """A column's one negative number is a marker if it comes in the rows that have another's."""
+    marked = [np.isin(p.numbers, own) for p, own in zip(profiles, per_column, strict=True) if own]
+    for profile, own in zip(profiles, per_column, strict=True):
+        values, counts = profile.distinct
+        if (
+            own
+            or len(values) <= 5
+            or not values[0] < 0 <= values[1]
+            or counts[0] < _FEWEST_TOGETHER
+        ):
+            continue
+        rows = profile.numbers == values[0]
+        if any((rows & theirs).sum() >= 0.9 * (rows | theirs).sum() for theirs in marked):
+            own.append(float(values[0]))
 
 
 def _lying_outside(values: np.ndarray) -> list[float]:
@@ -83,7 +121,7 @@ def label_holes(labels: Sequence[Profile], numbers: Sequence[Profile]) -> list[H
     decided = []
     for profile in labels:
         spellings, bare_spellings = [], []
-        for word in filter(USUAL_HOLES.fullmatch, profile.words):
+        for word in filter(NUMBER_HOLES.fullmatch, profile.words):
             is_word = (profile.text == word).fill_null(False).to_numpy()
             others_quoted = profile.quoted[~is_word & profile.text.is_not_null().to_numpy()]
             # A word that could be an answer must be about as common among the numbers.

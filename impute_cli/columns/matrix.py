@@ -10,7 +10,7 @@ from impute_cli.columns.column import Column, Numbers, Role
 from impute_cli.columns.kinds.skewed import Skewed
 from impute_cli.columns.reading import Reading
 from impute_cli.columns.scaling import WILD_RANGES
-from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
+from impute_cli.tables.hole_words import is_code
 
 
 class Wild(Struct, frozen=True, forbid_unknown_fields=True):
@@ -107,5 +107,5 @@ def _ranges_outside(values: np.ndarray, column: Column) -> np.ndarray:
 def _is_absurd(values: np.ndarray, outside: np.ndarray, wild: Wild) -> np.ndarray:
     """Readings that no drift explains: codes such as 9999, and those too far out to believe."""
     far = set(values[outside > wild.far].tolist())
-    codes = [value for value in far if is_run_of_nines(value) or is_conventional(value)]
+    codes = [value for value in far if is_code(value)]
     return (outside > wild.absurd) | np.isin(values, codes)

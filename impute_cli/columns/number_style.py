@@ -6,10 +6,11 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from impute_cli.columns.number_text import NumberStyle, digits_pattern
+from impute_cli.columns.number_text import NOTE, NumberStyle, digits_pattern
 from impute_cli.errors import ImputeError, quote
 from impute_cli.tables.base import Table
 
@@ -21,6 +22,7 @@ _DRESSED = (
     r"(?<suffix>\s?(?:[%‰\p{Sc}]|[°\p{L}][\p{L}/²³°]{0,7}))?[-)]?$"
 )
 
+_USUAL = 0.7  # of a column's numbers
 _SURE_POINT = re.compile(r"(?m)\.(\d{0,2}|\d{4,})$|\d{4}\.|^-?0?\.|[eE]")  # cannot part thousands
 
 
@@ -85,7 +87,12 @@ def find_styles(
     With a fit, only its columns of numbers can be ambiguous.
     """
     delimiter, positions = table.delimiter, range(len(table.names))
-    evidence = [gather_evidence(table.head.cells(position)) for position in positions]
+    columns = [table.head.cells(position) for position in positions]
+    has_notes = _have_notes(columns)
+    evidence = [
+        gather_evidence(cells.str.strip_chars().str.replace(NOTE, "") if noted else cells)
+        for cells, noted in zip(columns, has_notes, strict=True)
+    ]
     votes = Counter(column.decimal for column in evidence if column.decimal)
     usual = votes.most_common(1)[0][0] if votes else None
     styles = []
@@ -106,7 +113,43 @@ def find_styles(
         if not mark and (fitted is None or position in is_number):
             raise _ambiguity(table, position)
         styles.append(replace(column.dress, decimal=mark, group=group) if mark else NumberStyle())
-    return styles
+    return [
+        replace(own, has_notes=noted or own.has_notes, plus=own.plus or _has_plus(cells))
+        for own, noted, cells in zip(styles, has_notes, columns, strict=True)
+    ]
+
+
+def _has_plus(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    signs = cells.head(1_000).str.extract(r"^\s*(\+?)[0.,]*[1-9]").drop_nulls()
+    return bool(len(signs) and (signs == "+").all())
+
+
+def _have_notes(columns: Sequence[pl.Series]) -> list[bool]:
+    """A letter after some of a column's numbers is a note; after all of them, a unit or a label.
+
+    In a file whose other columns have notes, a whole column may be provisional.
+    """
+    shares, is_bare = np.zeros(len(columns)), np.zeros(len(columns), bool)
+    for position, cells in enumerate(columns):
+        if cells.dtype == pl.String:
+            is_bare[position] = (
+                cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+            )
+            if not is_bare[position]:
+                numbers = (
+                    cells.str.strip_chars()
+                    .str.extract(rf"^(-?[0-9][0-9.,]*(?:{NOTE}|$))")
+                    .drop_nulls()
+                )
+                is_mostly = 2 * len(numbers) >= cells.str.contains("[0-9]").sum() > 0
+                shares[position] = (
+                    numbers.str.contains(NOTE).sum() / len(numbers) if is_mostly else 0
+                )
+                is_bare[position] = is_mostly and not shares[position]
+    is_clear = (shares > 0) & (shares < _USUAL)
+    return (is_clear | (((shares > 0) | is_bare) & (is_clear.sum() > 1))).tolist()
 
 
 def _ambiguity(table: Table, position: int) -> ImputeError:
@@ -136,5 +179,5 @@ def _likeliest_mark(column: Evidence, delimiter: str) -> Mark | None:
 
 def _usual(affixes: pl.Series) -> str:
     commonest = Counter(affixes.head(10_000)).most_common(1)
-    is_usual = commonest and commonest[0][1] >= 0.7 * min(len(affixes), 10_000)
+    is_usual = commonest and commonest[0][1] >= _USUAL * min(len(affixes), 10_000)
     return (commonest[0][0] or "") if is_usual else ""

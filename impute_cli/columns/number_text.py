@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+NOTE = r" [bcdefprsuz]{1,3}$"  # statistical offices' flags: a break, an estimate, provisional
 Digits = Annotated[int, Meta(ge=0, le=340)]
 
 
@@ -21,6 +22,8 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     suffix: str = ""
     parentheses: bool = False
     trailing_minus: bool = False
+    plus: bool = False  # before every number above zero
+    has_notes: bool = False  # as in `125 b`
 
 
 class Precision(Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,6 +51,8 @@ def to_plain(text: pl.Series, style: NumberStyle) -> pl.Series:
     for affix in (style.prefix.strip(), style.suffix.strip()):
         if affix:
             cell = cell.str.replace(rf"\s*{pl.escape_regex(affix)}\s*", "")
+    if style.has_notes:
+        cell = cell.str.replace(NOTE, "")
     cell = cell.str.replace(r"^([0-9].*)-$", "-$1")
     if style.parentheses:
         cell = cell.str.replace(r"^\((.*)\)$", "-$1")
@@ -117,7 +122,10 @@ def write(values: np.ndarray, precision: Precision, style: NumberStyle) -> pl.Se
     unsigned = style.prefix + text.str.strip_prefix("-") + style.suffix
     negative = "(" + unsigned + ")" if style.parentheses else "-" + unsigned
     negative = unsigned + "-" if style.trailing_minus else negative
-    return negative.zip_with(pl.Series(values < 0), unsigned)
+    positive = (
+        ("+" + unsigned).zip_with(pl.Series(values > 0), unsigned) if style.plus else unsigned
+    )
+    return negative.zip_with(pl.Series(values < 0), positive)
 
 
 def _digits(values: np.ndarray, precision: Precision) -> pl.Series:

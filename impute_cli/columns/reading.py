@@ -12,8 +12,9 @@ from impute_cli.columns.cells import as_text
 from impute_cli.columns.column import Column, Role, Schema
 from impute_cli.columns.labels import coder, is_true_or_false
 from impute_cli.columns.number_text import NumberStyle, parse
+from impute_cli.columns.scaling import WILD_RANGES
 from impute_cli.columns.stated import numbers_among
-from impute_cli.tables.hole_words import USUAL_HOLES, is_conventional
+from impute_cli.tables.hole_words import OVERFLOWS, is_conventional
 
 _VALUE, _HOLE, _BARE_HOLE, _ODD, _KEPT = range(5)
 _LIMIT = r"^\s*([<>≤≥])=?\s*(-?[\d.,]*\d)"
@@ -111,10 +112,14 @@ class ColumnReader:
                 values[is_marker] = np.nan
 
     def _late_markers(self, values: np.ndarray) -> list[float]:
-        """Markers that the column did not hold at the fit count once they lie far below it."""
+        """Markers that the column did not hold at the fit count once they lie far outside it."""
         numbers = self.column.numbers
         floor = min(2 * numbers.low - numbers.high, 0) if numbers else 0
-        return [
+        above: set[float] = set()
+        if numbers and numbers.low < numbers.high:
+            ceiling = numbers.high + WILD_RANGES * (numbers.high - numbers.low)
+            above = set(values[values > ceiling].tolist()) - set(numbers.suspects)
+        return [value for value in OVERFLOWS if value in above] + [
             value
             for value in sorted(set(values[values < min(floor, -98)].tolist()))
             if value in self._file_markers or is_conventional(value)
@@ -161,7 +166,7 @@ class ColumnReader:
             return _BARE_HOLE, value
         if code is not None:
             return _VALUE, value
-        if self._takes_usual and USUAL_HOLES.fullmatch(spelling):
+        if self._takes_usual and self.column.hole_words.fullmatch(spelling):
             return _HOLE, np.nan
         is_odd = self.column.numbers or (self._code_of and self.column.role != Role.IDENTIFIER)
         return (_ODD if is_odd else _VALUE), np.nan

@@ -23,6 +23,7 @@ class Sample:
     digests: tuple[str, ...] = ()
     stretches: Sample | None = None  # runs of consecutive rows, in case the table is a series
     rejected: Mapping[str, int] = field(default_factory=dict)  # readings that count as holes
+    n_empty: int = 0  # rows that were drawn and left out; `n_rows` does not count them
 
     @property
     def name(self) -> str:

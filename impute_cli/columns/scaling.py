@@ -9,9 +9,10 @@ from impute_cli.columns.column import Numbers
 from impute_cli.columns.names import AMOUNT_WORD, words_of
 from impute_cli.columns.number_text import find_precision
 from impute_cli.columns.profile import Profile
-from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
+from impute_cli.tables.hole_words import is_code
 
 WILD_RANGES = 4  # a reading is wild this many ranges beyond all the others
+_FEWEST_STEPS, _STEPS_APART = 20, 6  # by which zeros stand apart from the lowest readings
 _SIGNED = re.compile(
     r"t|.*temp.*|t(min|max|avg|mean|air|soil)|dew.*|celsius|degc|c|balance|profit|net|change"
     r"|delta|diff|anomaly|level"
@@ -25,8 +26,8 @@ def without_wild(values: np.ndarray) -> np.ndarray:
     if len(ordered) < 8:
         return ordered
     # A code such as 9999 may be common and still be no reading.
-    n_low = (ordered == ordered[0]).sum() if is_conventional(ordered[0]) else 0
-    n_high = (ordered == ordered[-1]).sum() if is_run_of_nines(ordered[-1]) else 0
+    n_low = (ordered == ordered[0]).sum() if ordered[0] < 0 and is_code(ordered[0]) else 0
+    n_high = (ordered == ordered[-1]).sum() if ordered[-1] > 0 and is_code(ordered[-1]) else 0
     start, stop = max(n_doubtful, n_low), len(ordered) - max(n_doubtful, n_high)
     if start >= stop or len(np.unique(ordered[start:stop])) < 3:
         return ordered
@@ -66,7 +67,7 @@ def find_numbers(profile: Profile, values: np.ndarray) -> Numbers:
 
 
 def _suspects(values: np.ndarray) -> tuple[float, ...]:
-    """An end of the column that looks like a code, and stands apart or piles up."""
+    """An end of the column that looks like a code, and stands apart or piles up. Zeros must do both."""
     distinct, counts = np.unique(values, return_counts=True)
     found = []
     for end, neighbour in ((0, 1), (-1, -2)):
@@ -74,7 +75,7 @@ def _suspects(values: np.ndarray) -> tuple[float, ...]:
         is_lone_negative = (
             end == 0 and len(distinct) > 5 and value < 0 <= distinct[1] and counts[0] > 1
         )
-        if not (is_conventional(value) or is_run_of_nines(value) or is_lone_negative):
+        if not (is_code(value) or is_lone_negative):
             continue
         if (
             len(distinct) < 3
@@ -82,4 +83,7 @@ def _suspects(values: np.ndarray) -> tuple[float, ...]:
             or (abs(value - distinct[neighbour]) > 0.2 * np.ptp(distinct))
         ):
             found.append(value)
+    if len(distinct) > _FEWEST_STEPS + 1 and distinct[0] == 0 and counts[0] > max(2, counts[1]):
+        steps = np.diff(distinct[: _FEWEST_STEPS + 2])
+        found += [0.0] * bool(steps[0] >= _STEPS_APART * np.median(steps[1:]))
     return tuple(dict.fromkeys(found))

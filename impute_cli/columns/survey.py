@@ -18,7 +18,7 @@ from impute_cli.columns.scaling import find_numbers
 from impute_cli.columns.stated import Stated, numbers_among
 from impute_cli.errors import ImputeError, count, quote
 from impute_cli.limits import MAX_LABELS, MAX_LABELS_IN_ALL
-from impute_cli.tables.hole_words import USUAL_HOLES
+from impute_cli.tables.hole_words import NUMBER_HOLES, USUAL_HOLES
 
 _MOST_NUMBERED_CLASSES = 10
 
@@ -49,8 +49,12 @@ class Choices:
 
 def survey(profiles: Sequence[Profile], places: np.ndarray, choices: Choices) -> Schema:
     """`places` holds each sampled row's number in its file."""
+    beside_numbers = (word for p in profiles if len(p.distinct[0]) for word in p.words)
+    in_use = list(set(filter(NUMBER_HOLES.fullmatch, beside_numbers)))
     is_numeric = {
-        p.name: holds_numbers(p, choices.stated[p.name].tokens + choices.stated[p.name].kept)
+        p.name: holds_numbers(
+            p, in_use + choices.stated[p.name].tokens + choices.stated[p.name].kept
+        )
         for p in profiles
     }
     read = [p for p in profiles if not p.typed_role and p.name not in choices.exclude]
@@ -80,7 +84,7 @@ def survey(profiles: Sequence[Profile], places: np.ndarray, choices: Choices) ->
             column = _survey_words(column, profile, choices)
         columns.append(_decide_use(column, n_rows - profile.n_absent, choices))
     _check_labels(columns)
-    return Schema(tuple(columns), tuple(all_markers), reads_limits=True)
+    return Schema(tuple(columns), tuple(all_markers), reads_limits=True, sorts_inputs=True)
 
 
 def _survey_numbers(

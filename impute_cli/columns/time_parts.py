@@ -21,7 +21,7 @@ class Part(NamedTuple):
 PARTS = {
     "year": Part(0, 2200, "year yr yyyy yy jahr annee ano anno", months=12),
     "quarter": Part(1, 4, "quarter qtr", months=3),
-    "month": Part(1, 12, "month mo mon monat mois mes", months=1),
+    "month": Part(1, 12, "month mo mm mon monat mois mes", months=1),
     "week": Part(1, 53, "week wk weekofyear", milliseconds=7 * DAY),
     "day": Part(1, 31, "day dy dd da dayofmonth jour dia", milliseconds=DAY),
     "day of the year": Part(1, 367, "doy dayofyear yday jday julianday day", milliseconds=DAY),

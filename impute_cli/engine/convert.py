@@ -16,7 +16,6 @@ from impute_cli.scratch import scratch_file
 from impute_cli.tables.arrow import ArrowBatch
 from impute_cli.tables.arrow_types import is_valid, with_known_zone
 from impute_cli.tables.base import Batch, Patch, Writer
-from impute_cli.tables.hole_words import USUAL_HOLES
 from impute_cli.tables.parquet import ParquetTable
 from impute_cli.tables.parquet_writer import ParquetWriter
 from impute_cli.tables.text import TextTable
@@ -151,7 +150,7 @@ class _TextToParquet(_Conversion):
         text = cells.str.strip_chars()
         is_hole = (text == "") | text.is_in(column.holes.spellings) & ~text.str.contains("[0-9]")
         if column.holes.guess and column.role != Role.EXCLUDED:
-            is_hole |= text.str.contains(f"(?i)^({USUAL_HOLES.pattern})$")
+            is_hole |= text.str.contains(f"(?i)^({column.hole_words.pattern})$")
         text = text.set(is_hole.fill_null(False), None)
         if kind == pl.Boolean:
             typed = text.str.to_lowercase().replace_strict(

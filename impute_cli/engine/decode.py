@@ -1,6 +1,7 @@
 """From a model's estimate to the fills that are written: of each column's kinds, and true to the rules."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from impute_cli.columns.codec import Codec
 from impute_cli.columns.decoding import Moved, in_own_units, rounded, settle, within_limits
 from impute_cli.columns.kinds.angle import Angle
 from impute_cli.columns.kinds.contract import Use
+from impute_cli.columns.names import statements
 from impute_cli.columns.rows import Fate, Rows
 from impute_cli.engine.estimate import Estimate
-from impute_cli.errors import ImputeError
+from impute_cli.errors import ImputeError, UsageError
 from impute_cli.rules.rulebook import Rulebook, known_of
 from impute_cli.tables.base import Batch
 
@@ -40,6 +42,23 @@ class Filled:
         return self.rows.batch
 
 
+def stated_shifts(codec: Codec, stated: Sequence[str]) -> dict[int, float]:
+    """By the table's columns."""
+    shifts = {}
+    for name, text in statements("--shift", stated, "=", codec.table.names):
+        column = codec.columns[position := codec.table.names.index(name)]
+        if not (column.numbers and column.is_filled):
+            raise UsageError(
+                f"--shift: {name!r} has no numbers to draw; its role is {column.role}."
+            )
+        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", text):
+            raise UsageError(
+                f"--shift takes an amount in the column's units, such as -2.5, not {text!r}."
+            )
+        shifts[position] = float(text)
+    return shifts
+
+
 def decode(
     codec: Codec,
     rulebook: Rulebook,
@@ -47,6 +66,7 @@ def decode(
     rows: Rows,
     found: Estimate,
     use: Use,
+    shifts: Mapping[int, float],
 ) -> Filled:
     """`errors` are those of each column's fills: the worse a fill, the further a rule moves it."""
     to_fill = rows.to_fill
@@ -54,6 +74,8 @@ def decode(
         position: _Guessed(codec, position, np.flatnonzero(to_fill[:, position]), rows, found)
         for position in np.flatnonzero(to_fill.any(axis=0)).tolist()
     }
+    for position in columns.keys() & shifts:
+        columns[position].values += shifts[position]
     ruled = {own.column.name: own for own in columns.values() if own.column.name in rulebook.names}
     values = {}
     if ruled:

@@ -13,7 +13,7 @@ import numpy as np
 from impute_cli.bundle import Bundle
 from impute_cli.columns.codec import Codec
 from impute_cli.columns.rows import Fate, Rows
-from impute_cli.engine.decode import Filled, decode
+from impute_cli.engine.decode import Filled, decode, stated_shifts
 from impute_cli.engine.estimate import Estimate, Request, Scores, estimate
 from impute_cli.engine.observers import (
     NOBODY,
@@ -54,6 +54,7 @@ class Filler:
         self.bundle, self.options, self._is_in_place = bundle, options, is_in_place
         self.codec = Codec(manifest.schema, table, options, manifest.wild)
         self.codec.check_types()
+        self._shifts = stated_shifts(self.codec, options.shift)
         self.rulebook, set_aside, self._rule_warnings = rules_in_force(
             manifest, self.codec, source, options, is_just_fitted, context
         )
@@ -166,7 +167,13 @@ class Filler:
             # The fit saw no hole for a model, and so trained none.
             raise ImputeError(f"{self.codec.table.name} changed while it was being read.")
         return decode(
-            self.codec, self.rulebook, self._errors, rows, found, "draw" if request.draw else "fill"
+            self.codec,
+            self.rulebook,
+            self._errors,
+            rows,
+            found,
+            "draw" if request.draw else "fill",
+            self._shifts,
         )
 
 

@@ -157,15 +157,17 @@ def summarize(
                 [kind.describe() for kind in column.kinds],
             )
         )
-        if column.is_input or column.is_filled:
-            outcome.warnings += column_warnings(column, tally, n_rows, checked)
+    counted = zip(codec.columns, tallies.columns, strict=True)
+    outcome.warnings += column_warnings(
+        [(c, own) for c, own in counted if c.is_input or c.is_filled], n_rows, checked
+    )
     outcome.notes = [
         *marker_notes(codec.columns, tallies.columns),
         *kept_notes(codec.columns, tallies.columns),
         *unmatched_notes(
             stated, dict(zip(stated, (t.markers for t in tallies.columns), strict=True))
         ),
-        *(note for column in codec.columns for note in doubts(column)),
+        *doubts(codec.columns),
     ]
     if manifest.n_rows_sampled < manifest.n_rows and manifest.errors:
         outcome.notes.append(

@@ -223,8 +223,22 @@ def _choices(sample: Sample, options: Options) -> Choices:
 
 def _surveyed(sample: Sample, choices: Choices) -> Prepared:
     schema = survey(sample.profiles, sample.rows, choices)
+    _require_a_table(sample, schema)
     schema = msgspec.structs.replace(schema, delimiter=sample.tables[0].delimiter or None)
     return encoded(sample, schema, Wild("all"), is_surveyed=True)
+
+
+def _require_a_table(sample: Sample, schema: Schema) -> None:
+    """Any text can be read as one column. To find no holes in that would mislead."""
+    column, *others = schema.columns
+    is_unread = column.role in (Role.TEXT, Role.IDENTIFIER) and sample.profiles[0].words
+    if not (others or sample.tables[0].is_typed) and (
+        is_unread or (not sample.n_rows and " " in column.name)
+    ):
+        raise ImputeError(
+            f"No table was found in {sample.name}: its lines read as one column of text."
+            " If they do have fields, name what parts them with --delimiter."
+        )
 
 
 def _understood(plain: Prepared, choices: Choices, options: Options) -> Prepared:

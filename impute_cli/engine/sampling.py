@@ -111,19 +111,42 @@ def draw_sample(
             digests += _digest(table)
             rejected.update(table.rejected())
 
+    # In row order an empty row is an outage. Elsewhere it is a spreadsheet's padding, and teaches nothing.
+    keeps_empty_rows = bool(schema or options.fill_all or "row" in options.time)
+
     def sample_of(reservoir: _Reservoir) -> Sample:
-        chosen = reservoir.chosen()
+        every = reservoir.chosen()
+        chosen = every if keeps_empty_rows else list(map(_without_empty_rows, every))
+        n_empty = sum(len(a.rows) - len(b.rows) for a, b in zip(every, chosen, strict=True))
         aligned = _aligned(
             [CellTable(t, own.cells) for t, own in zip(tables, chosen, strict=True)], notes
         )
         rows = np.concatenate([own.rows for own in chosen])
         return Sample(
-            aligned, rows, n_rows, options.decimal, notes, tuple(digests), rejected=rejected
+            aligned,
+            rows,
+            n_rows - n_empty,
+            options.decimal,
+            notes,
+            tuple(digests),
+            rejected=rejected,
+            n_empty=n_empty,
         )
 
     sample = sample_of(reservoirs[0])
-    has_stretches = len(reservoirs) > 1 and len(sample.rows) < n_rows
+    has_stretches = len(reservoirs) > 1 and len(sample.rows) < sample.n_rows
     return replace(sample, stretches=sample_of(reservoirs[1])) if has_stretches else sample
+
+
+def _without_empty_rows(chosen: _Chosen) -> _Chosen:
+    empty = np.arange(len(chosen.rows))
+    for cells in chosen.cells.columns:
+        if len(empty):
+            empty = empty[as_text(cells.gather(empty)).is_null().to_numpy()]
+    if len(empty) in (0, len(chosen.rows)):
+        return chosen
+    kept = np.delete(np.arange(len(chosen.rows)), empty)
+    return _Chosen(chosen.cells.take(kept), chosen.rows[kept], chosen.chances[kept])
 
 
 def _are_labels_on_request(table: Table, options: Options, schema: Schema | None) -> list[bool]:

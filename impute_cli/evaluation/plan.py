@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 from impute_cli.errors import UsageError, suggest
 from impute_cli.models.registry import entry
 from impute_cli.models.settings import parse_settings, settings_kinds
-from impute_cli.options import Options
+from impute_cli.options import Options, Pattern
 from impute_cli.tables.source import Source
 
 BASELINE = "mean"
@@ -30,6 +30,12 @@ class Plan:
             entry(name)
         if self.rate is not None and not 0 <= self.rate < 1:
             raise UsageError("--rate is a share below 1, such as 0.2.")
+        if self.pattern not in (None, *get_args(Pattern)):
+            raise UsageError(
+                f"--pattern cannot be {self.pattern!r}. {suggest(str(self.pattern), get_args(Pattern))}"
+            )
+        if self.repeats < 1:
+            raise UsageError("--repeats is at least 1.")
         if self.truth and (self.rate or self.pattern):
             raise UsageError(
                 "--truth scores the file's real holes, so it takes no --rate or --pattern."

@@ -81,7 +81,11 @@ def inspect_table(
     with with_na_where(source, options).replayable() as source:
         prepared = prepare([source], options, progress)
         bundle = understood(prepared, options, progress)
-        manifest, n_rows, health = bundle.manifest, prepared.sample.n_rows, None
+        manifest, n_rows, health = (
+            bundle.manifest,
+            prepared.sample.n_rows + prepared.sample.n_empty,
+            None,
+        )
         if manifest.series and not manifest.series.is_panel:
             with checked(source, bundle, options, (), is_new_data=False) as (run, _):
                 faults, warnings = run.faults()

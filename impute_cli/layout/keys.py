@@ -114,15 +114,14 @@ def _parts_of_a_time(sample: Sample, columns: Sequence[Column]) -> Iterator[list
         part: [name for name in names if can_be(part, sample.profile(name).distinct[0])]
         for part in PARTS
     }
-    named = {
-        part: next((name for name in own if is_named(part, name)), None)
-        for part, own in fitting.items()
-    }
-    found = [
-        [str(named[part]) for part in parts]
-        for parts in SPELLINGS
-        if len({named[part] for part in parts} - {None}) == len(parts)
-    ]
+    found = []
+    for parts in SPELLINGS:
+        named: list[str] = []
+        for part in parts:  # in `MM DD hh mm` the month has the first of its names
+            named += [name for name in fitting[part] if is_named(part, name) and name not in named][
+                :1
+            ]
+        found += [named] * (len(named) == len(parts))
     for parts, start in product(SPELLINGS, range(len(names))):
         own = names[start : start + len(parts)]
         for run in (

@@ -57,7 +57,7 @@ class LongForm(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         }
         if options.columns and not lists["columns"]:
             lists["exclude"] = variables
-        for option in ("na", "keep", "kind", "bounds", "max_gap"):
+        for option in ("na", "keep", "kind", "bounds", "max_gap", "shift"):
             parts = (statement.partition("=") for statement in getattr(options, option))
             lists[option] = [
                 own + mark + rest

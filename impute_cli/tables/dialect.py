@@ -10,7 +10,7 @@ from impute_cli.errors import ImputeError
 from impute_cli.options import ReadOptions
 from impute_cli.tables.base import check_width, nameless, unique_names
 from impute_cli.tables.header import header_records, is_reading, numeric_columns
-from impute_cli.tables.scan import Records, scan
+from impute_cli.tables.scan import SPACES, Records, scan
 
 DELIMITERS = ",;\t|"
 _N_SAMPLED_ROWS = 60
@@ -34,6 +34,8 @@ def sniff_delimiter(head: bytes) -> str:
     lines = [line for line in re.split(r"\r\n?|\n", text, maxsplit=200)[:200] if line[:1] != "#"]
     sample = "\n".join(lines[: max(4, len(lines) * 30_000 // max(1, sum(map(len, lines))))])
     sample = re.sub(r'(^|[,;\t|]) *"[^"]*(?:""[^"]*)*"', r"\1x", sample, flags=re.MULTILINE)
+    if _is_aligned(sample, text):
+        return SPACES
     present = [delimiter for delimiter in DELIMITERS if delimiter in sample]
     if len(present) < 2:
         return "".join(present) or ","
@@ -43,6 +45,32 @@ def sniff_delimiter(head: bytes) -> str:
     sample = re.sub(r"[^\w\s,;|.:/+-]", "", sample[:200_000])
     found = Detector().detect(sample, delimiters=present)
     return (found and found.delimiter) or max(present, key=sample.count)
+
+
+def _is_aligned(sample: str, text: str) -> bool:
+    """As against one column whose cells have spaces in them, as `3.2 kg` or `2024-05-01 12:00`."""
+    lines = [line for line in sample.splitlines() if line.strip()]
+    later = lines[len(lines) // 2 :]
+    if not later or 2 * sum(any(map(line.__contains__, DELIMITERS)) for line in later) > len(later):
+        return False
+    rows = [re.findall(r'"[^"]*"|\S+', line) for line in later]
+    ((width, n_fitting),) = Counter(map(len, rows)).most_common(1)
+    n_readings = max(sum(map(is_reading, row)) for row in rows)
+    if (
+        width < 2
+        or 2 * n_fitting <= len(rows)
+        or not n_readings
+        or (n_readings < 2 and "  " not in "".join(later))
+    ):
+        return False
+    # Names, or else a first line that is as wide as the rows; R gives its row names no heading.
+    top = [
+        line.lstrip("# ").split() for line in text.splitlines()[: 200 - len(later)] if line.strip()
+    ]
+    has_names = any(
+        len(own) in (width, max(width - 1, 2)) and not any(map(is_reading, own[1:])) for own in top
+    )
+    return has_names or (width > 2 and len(lines[0].split()) > 1)
 
 
 def is_comment(raw: bytes, fits: bool) -> bool:
@@ -88,11 +116,19 @@ def find_dialect(
     if not top and above:
         if _is_one_column_of_decimals(records, above[-1], rows) and not options.delimiter:
             return find_dialect(name, scan(records.data, ";", True), ";", options, expected_names)
-        if widths[above[-1]] > 1 and (widths[above[-1]] == width or above[-1] in plain):
+        # Several lines that each have a width of their own, and numbers in them, are titles.
+        is_title = len({widths[i] for i in above}) > 2 and any(
+            map(is_reading, records.fields(above[-1]))
+        )
+        if widths[above[-1]] > 1 and (
+            widths[above[-1]] == width or (above[-1] in plain and not is_title)
+        ):
             top = above[-1:]
     if not top:
         return Dialect(delimiter, None, width, fitting[0], [], numeric)
     header = _fit_header(name, records, top[0], width, [r for i, r in rows.items() if i > top[0]])
+    if delimiter == SPACES:
+        header[0] = header[0].strip().removeprefix("#") or header[0]
     return Dialect(delimiter, header, width, top[-1] + 1, top, numeric, 0 in numeric)
 
 
@@ -122,7 +158,7 @@ def _fit_header(
         return header[:width]
     if len(header) < width and not any(cell for row in rows for cell in row[len(header) :]):
         return header + [""] * (width - len(header))
-    first_cells = [records.raw(i).partition(b'",')[0][:1] for i in range(record, len(records))]
+    first_cells = [records.raw(i)[:1] for i in range(record, len(records))]
     if len(header) == width - 1 and set(first_cells) <= {b'"', b""}:
         return ["", *header]  # R's write.table gives its quoted row names no heading
     raise ImputeError(

@@ -8,7 +8,7 @@ from impute_cli.errors import UsageError, suggest
 
 FORMAT_NAMES = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz", "csv.zst", "tsv.zst")
 PARQUET_MAGIC = re.compile(rb"PAR1[\0-\x1f]")
-_KINDS = {"csv": "csv txt dat", "tsv": "tsv", "parquet": "parquet pq parq"}
+_KINDS = {"csv": "csv txt dat epw", "tsv": "tsv rdb", "parquet": "parquet pq parq"}
 _KIND_OF = {ending: kind for kind, endings in _KINDS.items() for ending in endings.split()}
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd"}
 _COMPRESSION_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}

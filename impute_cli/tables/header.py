@@ -15,6 +15,7 @@ _READING = re.compile(
     f"|{NAMED_DAY}"
 )
 _UNIT = re.compile(r".*[°%/(\[²³].*|\S{1,4}|deg.*|text|string|name")
+_FORMAT = re.compile(r"\d*[sdn]", re.IGNORECASE)  # a width and a type, in the RDB files of the USGS
 
 
 def is_reading(cell: str) -> bool:
@@ -62,6 +63,10 @@ def _is_units(rows: Rows, line: int, numeric: list[int]) -> bool:
         and any(is_word(other[column]) for other in below)
     ]
     if "-" in row and set(row) <= {"", "-"}:  # no unit in any column
+        return True
+    if all(map(_FORMAT.fullmatch, row)) and not any(
+        all(map(_FORMAT.fullmatch, other)) for other in below
+    ):
         return True
     if not words or any(is_reading(row[column]) and row[column] != "1" for column in numeric):
         return False

@@ -6,6 +6,8 @@ import numpy as np
 
 QUOTE, SPACE, LF, CR = b'" \n\r'
 
+SPACES = "  "  # as a delimiter: any run of them. All but the first belong to the next field
+
 
 @dataclass(frozen=True)
 class Records:
@@ -56,11 +58,12 @@ def scan(data: bytes, delimiter: str, at_end: bool) -> Records:
         is_break[1:] &= ~is_cr[:-1]
         is_cr[-1] &= at_end  # its LF may come with the next bytes
         is_break |= is_cr
-    ends = np.flatnonzero(is_break | (codes == ord(delimiter)))
+    is_delimiter = _first_of_gaps(codes) if delimiter == SPACES else codes == ord(delimiter)
+    ends = np.flatnonzero(is_break | is_delimiter)
     in_open_quote, breaks = False, None
     if b'"' in data:
         breaks = ends[is_break[ends]]
-        quotes, is_inside_after = _quote_states(codes, ord(delimiter))
+        quotes, is_inside_after = _quote_states(codes, ord(delimiter[0]))
         ends = ends[~is_inside_after[np.searchsorted(quotes, ends)]]
         in_open_quote = bool(is_inside_after[-1])
 
@@ -86,6 +89,17 @@ def scan(data: bytes, delimiter: str, at_end: bool) -> Records:
         lines,
         int(len(ends) - n_fields),
     )
+
+
+def _first_of_gaps(codes: np.ndarray) -> np.ndarray:
+    """The first space of each run that lies between two words of a line. `# name` is one word."""
+    words = np.flatnonzero(codes != SPACE)
+    is_word = (codes[words] != LF) & (codes[words] != CR)
+    opens_a_line = np.concatenate([[True], ~is_word[:-1]])[: len(words)]
+    is_before = is_word & ~(opens_a_line & (codes[words] == ord("#")))
+    is_first = np.zeros(len(codes), bool)
+    is_first[words[:-1][is_before[:-1] & is_word[1:] & (np.diff(words) > 1)] + 1] = True
+    return is_first
 
 
 def _quote_states(codes: np.ndarray, delimiter: int) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class TextTable(Table):
         self.dialect = find_dialect(
             self.name, scan(head, delimiter, True), delimiter, options, expected_names
         )
-        self.delimiter = self.dialect.delimiter
+        self.delimiter = self.dialect.delimiter[0]
         self.names = names_of(self.dialect)
         self.has_header = self.dialect.header is not None
         self.line_end = (re.findall(rb"\r\n?|\n", head[-2:]) or [b"\n"])[-1].decode()
@@ -112,7 +112,7 @@ class TextTable(Table):
             "compression": self._stream.compression,
             "encoding": self.transcoder.encoding or "ascii",
             "bom": self.top.startswith(BOM),
-            "delimiter": self.delimiter,
+            "delimiter": self.dialect.delimiter,
             "line_end": self.line_end,
             "header": self.has_header,
             "lines_above_rows": self._n_top_lines,
@@ -319,6 +319,6 @@ class TextTable(Table):
             records.starts[fields].reshape(-1, width),
             records.ends[fields].reshape(-1, width),
             self._line + records.lines[rows],
-            self.dialect.delimiter,
+            self.delimiter,
             self.line_end,
         )

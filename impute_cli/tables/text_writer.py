@@ -7,8 +7,10 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from impute_cli.tables.aligned import NOTHING, Alignment
 from impute_cli.tables.base import Patch, Writer
-from impute_cli.tables.hole_words import USUAL_HOLES
+from impute_cli.tables.hole_words import NUMBER_HOLES
+from impute_cli.tables.scan import SPACES
 from impute_cli.tables.splice import enquote, splice
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_batch import TextBatch
@@ -19,11 +21,12 @@ class _Look:
     is_quoted: bool = False
     indent: str = ""
     width: int = 0  # of a column padded to one width; negative if it is aligned left
+    trail: str = ""
 
     def apply(self, texts: pl.Series, delimiter: str) -> pl.Series:
         texts = enquote(texts, delimiter, self.is_quoted)
-        if self.indent:
-            texts = self.indent + texts
+        if self.indent or self.trail:
+            texts = self.indent + texts + self.trail
         if self.width:
             return (
                 texts.str.pad_start(self.width)
@@ -36,7 +39,8 @@ class _Look:
 class TextWriter(Writer):
     def __init__(self, table: TextTable, sink: BinaryIO, added_names: Sequence[str]) -> None:
         self._table, self._sink = table, sink
-        self._delimiter = table.dialect.delimiter
+        self._delimiter = table.delimiter
+        self._alignment = Alignment(table.head) if table.dialect.delimiter == SPACES else None
         self._looks: dict[int, _Look] = {}
         self._top = self._top_with(added_names)
 
@@ -44,10 +48,17 @@ class TextWriter(Writer):
         starts, ends, texts = [], [], []
         for column, fill in patch.fills.items():
             if column not in self._looks:
-                self._looks[column] = _look_of(self._table.head, column)
+                look = _look_of(self._table.head, column)
+                self._looks[column] = _Look(look.is_quoted) if self._alignment else look
             starts.append(batch.starts[fill.rows, column])
             ends.append(batch.ends[fill.rows, column])
-            texts.append(self._looks[column].apply(fill.values, self._delimiter).fill_null(""))
+            texts.append(self._looks[column].apply(fill.values, self._delimiter))
+        if self._alignment:
+            cells = [[own.rows, own.rows * 0 + column] for column, own in patch.fills.items()]
+            rows, columns = np.hstack([np.zeros((2, 0), int), *cells])
+            every = pl.concat([pl.Series(dtype=pl.String), *texts])
+            firsts, lasts, padded = self._alignment.place(batch, rows, columns, every)
+            starts, ends, texts = [firsts], [lasts], [padded]
         if patch.added:
             starts.append(batch.ends[:, -1])
             ends.append(batch.ends[:, -1])
@@ -57,7 +68,10 @@ class TextWriter(Writer):
         all_starts, all_ends = np.concatenate(starts), np.concatenate(ends)
         order = np.argsort(all_starts, kind="stable")
         return splice(
-            batch.data, all_starts[order], all_ends[order], pl.concat(texts).gather(order)
+            batch.data,
+            all_starts[order],
+            all_ends[order],
+            pl.concat(texts).fill_null("").gather(order),
         )
 
     def write(self, prepared: bytes) -> None:
@@ -70,7 +84,10 @@ class TextWriter(Writer):
 
     def _appended(self, columns: Sequence[pl.Series], always_quote: bool = False) -> pl.Series:
         cells = [enquote(c.cast(pl.String), self._delimiter, always_quote) for c in columns]
-        joined = pl.concat_str([cell.fill_null("") for cell in cells], separator=self._delimiter)
+        joined = pl.concat_str(
+            [cell.fill_null(NOTHING if self._alignment else "") for cell in cells],
+            separator=self._delimiter,
+        )
         return pl.select(self._delimiter + joined).to_series()
 
     def _top_with(self, added_names: Sequence[str]) -> bytes:
@@ -89,7 +106,7 @@ def _look_of(head: TextBatch, column: int) -> _Look:
     # A logger may quote its "NAN" and not its numbers: go by the numbers.
     values = raw.filter(raw.str.contains(r"\d"))
     if values.is_empty():
-        values = raw.filter(~raw.str.contains(rf'(?i)^[\s"]*({USUAL_HOLES.pattern})?[\s"]*$'))
+        values = raw.filter(~raw.str.contains(rf'(?i)^[\s"]*({NUMBER_HOLES.pattern})?[\s"]*$'))
     if values.is_empty():
         return _Look(is_quoted=bool(len(raw)) and (raw == '""').all())
 
@@ -103,4 +120,4 @@ def _look_of(head: TextBatch, column: int) -> _Look:
     if lengths.n_unique() == 1 and values.str.starts_with(" ").any():
         is_indented = values.str.starts_with(" ").all()
         return _Look(is_quoted, " " if is_indented else "", lengths[0])
-    return _Look(is_quoted, indent)
+    return _Look(is_quoted, indent, trail=" " * mostly(r"\S $"))

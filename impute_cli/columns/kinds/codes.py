@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from impute_cli.tables.hole_words import is_conventional, is_run_of_nines
+from impute_cli.tables.hole_words import is_code as looks_like_a_code
 
 _CODE = re.compile(r"-[1-9]|-?(9*[5-9]|66+|77+|88+|9+4)")
 _LONGEST_SCALE = 12
@@ -48,7 +48,7 @@ def find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
     return [
         float(values[end])
         for end, inner in ends
-        if (is_conventional(values[end]) or is_run_of_nines(values[end]))
+        if looks_like_a_code(values[end])
         and abs(values[end]) >= 99
         and counts[end] > 1
         and abs(values[end] - values[inner]) > 0.15 * np.ptp(values)
