@@ -136,6 +136,7 @@ def test_a_constant_that_no_row_gives_is_guessed_once_and_drawn_once(monkeypatch
     draws = filled(holes, bundle, draws=4).frame
     assert draws.select(".imp", "who", *own).n_unique() == 4 * 80
     assert draws.select("who", "height").n_unique() > 60 + 3 * 20
+    assert draws["height"].is_between(130, 210).all()
 
 
 def test_each_subject_has_its_own_scale():

@@ -114,7 +114,7 @@ def _parts_of_a_time(sample: Sample, columns: Sequence[Column]) -> Iterator[list
         part: [name for name in names if can_be(part, sample.profile(name).distinct[0])]
         for part in PARTS
     }
-    found = []
+    found: list[list[str]] = []
     for parts in SPELLINGS:
         named: list[str] = []
         for part in parts:  # in `MM DD hh mm` the month has the first of its names
@@ -131,7 +131,7 @@ def _parts_of_a_time(sample: Sample, columns: Sequence[Column]) -> Iterator[list
                 name in fitting[part] for name, part in zip(run, parts, strict=True)
             ) and _turn_together(parts, [sample.profile(name).numbers for name in run]):
                 found.append(run)
-    yield from sorted(found, key=len, reverse=True)[:2]
+    yield from sorted(found, key=lambda run: -len(run))[:2]
 
 
 def _turn_together(parts: Sequence[str], columns: Sequence[np.ndarray]) -> bool:

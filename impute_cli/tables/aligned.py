@@ -36,7 +36,10 @@ class Alignment:
         is_right, is_left = self._is_right[columns], self._is_left[columns]
         starts = np.where(is_right, batch.starts[rows, columns], firsts[rows, columns])
         ends = np.where(is_left, gap_ends[rows, columns], lasts[rows, columns])
-        starts[1:] = np.maximum(starts[1:], ends[:-1] + 1)  # two fills may want the same gap
+        # Two fills may want the same gap.
+        before_the_next = (ends - texts.str.len_bytes().to_numpy() - 1)[1:]
+        ends[:-1] = np.maximum(np.minimum(ends[:-1], before_the_next), lasts[rows, columns][:-1])
+        starts[1:] = np.maximum(starts[1:], ends[:-1] + 1)
         widths = np.where(ends > starts, ends - starts, self._usual[columns])
         is_padded = is_left & ((columns < firsts.shape[1] - 1) | (ends > lasts[rows, columns]))
         padded = (

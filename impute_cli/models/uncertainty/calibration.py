@@ -24,6 +24,7 @@ _POOL_WEIGHT = 150  # in cells: a column with fewer held out leans on the other 
 _PRIOR_WEIGHT = 25  # and all of them on the normal curve
 _TAIL = 3  # degrees of freedom of the t that widths are fitted by, so that no one error decides
 _GROWTH = 0.12
+_WIDEST = 3  # deviations from the lowest tenth to the highest; a normal curve has 2.56
 _N_NODES = 5
 _SCALES = np.array([1, 3, 9, 27, 81])  # in steps, of the noise that draws in a series are made from
 _WIDTH_DOUBT = 0.6  # the relative error of a width, times the root of the cells that it rests on
@@ -142,9 +143,12 @@ def calibrate(stack: Stack, held_out: HeldOut, fills: np.ndarray, task: Task) ->
         for own in zip(scores.T, evidence.T, strict=True)
     ]
     weights["curves"] = np.array(curves, np.float32).reshape(n, len(_GRID))
+    inner = np.abs(_GRID) <= 1.75
+    stretches = np.ptp(weights["curves"][:, inner], axis=1) / np.ptp(_GRID[inner])
+    weights |= {"widest": np.float32([_WIDEST]), "stretches": stretches.clip(1).astype(np.float32)}
     if task.timeline:
         weights |= _togetherness(scores.clip(-3, 3), held_out.rows, task)
-    else:
+    if not task.timeline or (task.subjects and task.subjects.is_panel):
         weights["range"] = task.range_of(n)
     return Calibration(stack, weights)
 
@@ -154,6 +158,15 @@ def _mixed(weights: Weights, difficulty: np.ndarray, own: np.ndarray | None) -> 
         (share * np.exp(slope * difficulty))[..., None]
         for share, slope in zip(weights["shares"], weights["slopes"], strict=True)
     )
+    # A cell far harder than any that was held out is still no wilder than its column.
+    if "widest" in weights:
+        own_width = np.float32(0) if own is None else own[..., -2:-1] - own[..., 1:2]
+        width = of_own * own_width + of_usual * np.ptp(
+            weights["usual"][:, 1:-1], axis=1, keepdims=True
+        )
+        width = width * weights["stretches"][:, None]  # by the correction of the scores
+        share = (np.maximum(weights["widest"], own_width) / (width + 1e-20)).clip(None, 1)
+        of_own, of_usual = share * of_own, share * of_usual
     if own is None:
         return of_usual * weights["usual"]
     quantiles = own * of_own
