@@ -18,7 +18,8 @@ def layout_sentences(
         variables = count(long_form["variables"], "variable")
         yield f"A row for each reading: {long_form['variable']!r} names {variables}, with their values in {long_form['value']!r}."
     if series:
-        clock, by = (" and ".join(map(repr, series[part])) for part in ("time", "by"))
+        names = (list(map(repr, series[part])) for part in ("time", "by"))
+        clock, by = (" and ".join(filter(None, [", ".join(own[:-1]), *own[-1:]])) for own in names)
         step = f", a row every {series['step']}" if series["step"] else ""
         if series["is_panel"]:
             yield (

@@ -43,7 +43,15 @@ def with_the_samples(in_a_folder_of_its_own):
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
 )
 def test_shell_examples_run(page):
-    shell("\n".join(blocks(page, "sh")))
+    done = shell("\n".join(blocks(page, "sh")))
+    if page.name.startswith(("walk", "README", "kinds")):  # errors and times vary with the machine
+        shown = re.findall(
+            r"(?m)^((?:Filled|Fitted|A |Rule|Kind|note|warning|\w+,).*?)(?: \([\d.]+ s\).*)?$",
+            "".join(blocks(page, "text")),
+        )
+        assert shown and [line for line in shown if line not in done.stdout + done.stderr] == []
+    if page.name.startswith("walk"):
+        exec("\n".join(blocks(page, "python")), {})
     for line in blocks(page, "crontab"):
         done = shell(line.split(maxsplit=5)[5].replace("/srv/plant", ".").replace("\\%", "%"))
         assert (done.stdout, done.stderr) == ("", "") and len(
@@ -79,6 +87,7 @@ def test_examples_on_imagined_files_are_valid_command_lines():
 
     commands = typer.main.get_command(app).commands
     lines = "\n".join(block for page in PAGES for block in blocks(page, "console"))
+    lines = re.sub(r"\$\(date[^)]*\)", "today", lines)
     examples = [
         shlex.split(found) for found in re.findall(r"impute-cli ((?:'[^'\n]*'|[^|>)\n])*)", lines)
     ]

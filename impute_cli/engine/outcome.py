@@ -167,7 +167,7 @@ def summarize(
         *unmatched_notes(
             stated, dict(zip(stated, (t.markers for t in tallies.columns), strict=True))
         ),
-        *doubts(codec.columns),
+        *doubts(codec.columns, bool(manifest.series and not manifest.series.is_panel)),
     ]
     if manifest.n_rows_sampled < manifest.n_rows and manifest.errors:
         outcome.notes.append(

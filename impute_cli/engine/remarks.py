@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from impute_cli.columns.column import Column, Role
+from impute_cli.columns.kinds.pile import Pile
 from impute_cli.engine.tally import Tally
 from impute_cli.errors import LONGEST_QUOTED, count, listing, quote
 from impute_cli.health.faults import Sign
@@ -44,10 +45,17 @@ def kept_notes(columns: Sequence[Column], tallies: Sequence[Tally]) -> Iterator[
             yield f"{column.name!r}: kept {count(tally.kept.total(), 'cell')} {what}: {listing(kept, 4)}.{hint}"
 
 
-def doubts(columns: Sequence[Column]) -> Iterator[str]:
+def doubts(columns: Sequence[Column], is_series: bool) -> Iterator[str]:
     """What the fit decided on thin evidence, and how to decide otherwise."""
     columns = [column for column in columns if column.is_filled or column.is_input]
-    yield from _suspects((c, value) for c in columns if c.numbers for value in c.numbers.suspects)
+    # In a series, a pile of zeros is the night, a dry spell or a pump at rest.
+    yield from _suspects(
+        (c, value)
+        for c in columns
+        if c.numbers
+        for value in c.numbers.suspects
+        if value or not (is_series and c.kind_of(Pile))
+    )
     for column in columns:
         if labels := column.labels:
             for rare, usual in labels.aliases.items():
