@@ -18,8 +18,7 @@ def layout_sentences(
         variables = count(long_form["variables"], "variable")
         yield f"A row for each reading: {long_form['variable']!r} names {variables}, with their values in {long_form['value']!r}."
     if series:
-        names = (list(map(repr, series[part])) for part in ("time", "by"))
-        clock, by = (" and ".join(filter(None, [", ".join(own[:-1]), *own[-1:]])) for own in names)
+        clock, by = (_all_of(series[part]) for part in ("time", "by"))
         step = f", a row every {series['step']}" if series["step"] else ""
         if series["is_panel"]:
             yield (
@@ -87,3 +86,8 @@ def left_sentence(left: Left) -> str:
     stations = f" of {listing(left.subjects, 4)}" * bool(left.subjects)
     times = f" at {left.first}" if left.first == left.last else f" from {left.first} to {left.last}"
     return f"{left.holes:,} in {listing(left.columns, 4)}{stations}{times * bool(left.first)} ({left.why})"
+
+
+def _all_of(names: Sequence[str]) -> str:
+    quoted = list(map(repr, names))
+    return " and ".join([", ".join(quoted[:-1]), quoted[-1]] if quoted[1:] else quoted)
