@@ -1,21 +1,36 @@
 """Overlap reading, computing and writing, in order and in bounded memory."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
+from pathlib import Path
 
 import polars as pl
 from threadpoolctl import ThreadpoolController
 
 from impute_cli.options import Options
 
+_MEMORY_TO_A_THREAD = 512 << 20  # it holds 50 to 130 MB of rows or trees
+_MEMORY_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
 
 def n_threads(options: Options) -> int:
     """polars' default follows the CPU affinity and a container's quota."""
-    return options.threads or pl.thread_pool_size()
+    return options.threads or min(pl.thread_pool_size(), max(_memory() // _MEMORY_TO_A_THREAD, 2))
+
+
+@cache
+def _memory() -> int:
+    """The machine's or, if that is less, the container's."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # no limit is written `max`
+            sizes.append(int(Path(path).read_text()))
+    return min(sizes)
 
 
 class Borrowed:

@@ -17,8 +17,10 @@ from pathlib import Path
 import pytest
 from support import PROGRAM, SAMPLES, cli, related
 
+from impute_cli import threads
 from impute_cli.atomic import write_whole
 from impute_cli.errors import ImputeError
+from impute_cli.options import Options
 
 HEADER, *ROWS = (SAMPLES / "homes.csv").read_bytes().splitlines(keepends=True)
 LONG = HEADER + b"".join(ROWS) * 40
@@ -310,3 +312,15 @@ def test_a_quiet_report_without_a_home_prints_and_leaves_nothing(apply):
     run = cli(*apply, "--report", "r.html", stdin=HEADER + b"".join(ROWS[:200]), env=homeless)
     assert "Matplotlib" not in run.messages and "mkdir" not in run.messages
     assert Path("r.html").stat().st_size > 10_000 and not os.listdir("scratch")
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"), [(str(3 << 30), 6), (str(1 << 28), 2), ("max\n", 32)]
+)
+def test_threads_are_as_many_as_a_containers_memory_allows(limit, expected, monkeypatch):
+    Path("memory.max").write_text(limit)
+    monkeypatch.setattr(threads, "_MEMORY_LIMITS", ["memory.max", "absent"])
+    monkeypatch.setattr(threads, "_memory", threads._memory.__wrapped__)
+    monkeypatch.setattr(threads.os, "sysconf", {"SC_PHYS_PAGES": 1 << 22, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr(threads.pl, "thread_pool_size", lambda: 64)
+    assert (threads.n_threads(Options()), threads.n_threads(Options(threads=40))) == (expected, 40)

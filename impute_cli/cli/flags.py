@@ -161,7 +161,7 @@ THREADS = {
             max=1024,
             metavar="N",
             envvar=env("THREADS"),
-            help="Default: the CPUs that this process may use.",
+            help="Default: the CPUs that this process may use, and at most two for each GB of memory.",
         ),
     ]
 }

@@ -105,7 +105,9 @@ def _batch_bytes(manifest: Manifest, options: Options) -> int | None:
         n_rows = max(
             n_rows, (series.n_groups + 1) * series.frequency.lookahead // series.frequency.step
         )
-    return min(max(1_200_000, 8 * n_rows * len(manifest.schema.columns)), 24 << 20)
+    return min(
+        max(1_200_000 if series else 2_000_000, 8 * n_rows * len(manifest.schema.columns)), 24 << 20
+    )
 
 
 def _patched(

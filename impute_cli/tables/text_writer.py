@@ -83,12 +83,24 @@ class TextWriter(Writer):
         self.write(b"")
 
     def _appended(self, columns: Sequence[pl.Series], always_quote: bool = False) -> pl.Series:
-        cells = [enquote(c.cast(pl.String), self._delimiter, always_quote) for c in columns]
-        joined = pl.concat_str(
-            [cell.fill_null(NOTHING if self._alignment else "") for cell in cells],
-            separator=self._delimiter,
+        cells, delimiter = [column.cast(pl.String) for column in columns], self._delimiter
+
+        def joined(cells: list[pl.Series]) -> pl.Series:
+            table = pl.DataFrame({str(i): own for i, own in enumerate(cells)})
+            every = pl.all().fill_null(NOTHING if self._alignment else "")
+            return table.select(delimiter + pl.concat_str(every, separator=delimiter)).to_series()
+
+        # Few need quotes, and one look at the whole is far quicker than one at each column.
+        text = joined(cells)
+        whole = text.str.join().item()
+        is_plain = whole.count(delimiter) == len(cells) * len(text) and not any(
+            map(whole.__contains__, '"\r\n')
         )
-        return pl.select(self._delimiter + joined).to_series()
+        return (
+            text
+            if is_plain and not always_quote
+            else joined([enquote(own, delimiter, always_quote) for own in cells])
+        )
 
     def _top_with(self, added_names: Sequence[str]) -> bytes:
         top, ends = self._table.top, np.array(self._table.header_ends)
