@@ -59,7 +59,6 @@ def script(table, keys):
 
 def iterative(table, keys):
     """scikit-learn's IterativeImputer, with a column for each station and channel."""
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     wide = table.set_index(keys).unstack(keys[0])

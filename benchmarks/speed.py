@@ -13,7 +13,6 @@ from impute_cli.models.registry import MODELS
 
 PEER_FIT = """
 import joblib, pandas
-from sklearn.experimental import enable_iterative_imputer
 from sklearn.impute import IterativeImputer
 joblib.dump(IterativeImputer(random_state=0).fit(pandas.read_csv("train.csv")), "peer.joblib")
 """

@@ -86,7 +86,6 @@ def line_or_mean(holes, subject, clock, n_keys):
 
 def regression(holes, subject, clock, n_keys):
     """scikit-learn's IterativeImputer on the wide layout."""
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     stations = holes[subject].rank("dense").to_numpy() - 1 if subject else np.zeros(len(holes), int)

@@ -42,6 +42,14 @@ def test_aligned_columns_get_the_same_fills_and_stay_aligned(form, line_end):
     assert filled(given).data.decode() == expected == filled(given, batch_bytes=200).data.decode()
 
 
+@pytest.mark.parametrize("format_name", ["tsv", "parquet"])
+def test_a_conversion_leaves_the_alignment_behind(format_name):
+    given = aligned(WORDS, "{:>7} {:>6} {:>5} {:>8}")
+    assert (
+        filled(given, format_name=format_name).data == filled(WORDS, format_name=format_name).data
+    )
+
+
 def test_a_buoys_names_units_clock_and_signs():
     table = hourly(300).with_columns(pl.col("time").str.to_datetime()).reverse()
     lines = ["#YY  MM DD hh mm   ATMP  PTDY", "#yr  mo dy hr mn   degC   hPa"]

@@ -150,7 +150,9 @@ def _dialect_words(dialect: dict[str, Any]) -> list[str]:
     words = [
         dialect["compression"],
         dialect["encoding"] + " with a byte-order mark" * dialect["bom"],
-        f"delimiter {dialect['delimiter']!r}",
+        f"delimiter {dialect['delimiter']!r}"
+        if len(dialect["delimiter"]) == 1
+        else "aligned with spaces",
         f"decimal mark {dialect['decimal']!r}",
         {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[dialect["line_end"]],
         "a header" if dialect["header"] else "no header",

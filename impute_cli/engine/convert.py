@@ -18,6 +18,7 @@ from impute_cli.tables.arrow_types import is_valid, with_known_zone
 from impute_cli.tables.base import Batch, Patch, Writer
 from impute_cli.tables.parquet import ParquetTable
 from impute_cli.tables.parquet_writer import ParquetWriter
+from impute_cli.tables.scan import SPACES
 from impute_cli.tables.text import TextTable
 
 _TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()]
@@ -38,6 +39,8 @@ def _as_text(codec: Codec, batch: Batch, patch: Patch) -> pl.DataFrame:
         columns = list(map(_written_out, names, batch.patched(patch).columns, strict=True))
     else:
         columns = [batch.cells(position).clone() for position in range(len(codec.columns))]
+        if isinstance(table := codec.table.stored, TextTable) and table.dialect.delimiter == SPACES:
+            columns = [own.str.strip_chars(" ") for own in columns]  # the gaps were its delimiter
         for position, fill in patch.fills.items():
             columns[position].scatter(fill.rows, fill.values)
         columns += [column.cast(pl.String) for column in patch.added]
