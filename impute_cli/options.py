@@ -12,6 +12,7 @@ TaskKind = Literal["regression", "classification"]
 Pattern = Literal["random", "mar", "mnar", "blocks", "own"]
 Mark = Literal[".", ","]
 
+SPACES = "  "  # as a delimiter: any run of them. All but the first belong to the next field
 _DELIMITER_NAMES = {
     "tab": "\t",
     "\\t": "\t",
@@ -19,7 +20,7 @@ _DELIMITER_NAMES = {
     "semicolon": ";",
     "pipe": "|",
     "space": " ",
-    "spaces": "  ",
+    "spaces": SPACES,
 }
 _OVERRULING = ("keep", "bounds", "derive", "fill_where", "no_rules")
 FIT_OPTIONS = (
@@ -116,7 +117,7 @@ class Options(ReadOptions):
         if self.delimiter is not None:
             delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
             if (
-                (len(delimiter) != 1 and delimiter != "  ")
+                (len(delimiter) != 1 and delimiter != SPACES)
                 or not delimiter.isascii()
                 or delimiter in '"\r\n'
             ):

@@ -6,7 +6,7 @@ import typer
 from impute_cli.cli import flags, terminal
 from impute_cli.cli.findings import show_findings
 from impute_cli.errors import count, listing
-from impute_cli.options import Options
+from impute_cli.options import SPACES, Options
 from impute_cli.wording import held_out_cells, layout_sentences, rejected_notes
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ def _dialect_words(dialect: dict[str, Any]) -> list[str]:
         dialect["compression"],
         dialect["encoding"] + " with a byte-order mark" * dialect["bom"],
         f"delimiter {dialect['delimiter']!r}"
-        if len(dialect["delimiter"]) == 1
+        if dialect["delimiter"] != SPACES
         else "aligned with spaces",
         f"decimal mark {dialect['decimal']!r}",
         {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[dialect["line_end"]],

@@ -12,13 +12,13 @@ from impute_cli.columns.codec import Codec
 from impute_cli.columns.column import Column, Role
 from impute_cli.columns.number_text import NumberStyle, to_plain
 from impute_cli.errors import ImputeError, count
+from impute_cli.options import SPACES
 from impute_cli.scratch import scratch_file
 from impute_cli.tables.arrow import ArrowBatch
 from impute_cli.tables.arrow_types import is_valid, with_known_zone
 from impute_cli.tables.base import Batch, Patch, Writer
 from impute_cli.tables.parquet import ParquetTable
 from impute_cli.tables.parquet_writer import ParquetWriter
-from impute_cli.tables.scan import SPACES
 from impute_cli.tables.text import TextTable
 
 _TYPES: list[pl.DataType] = [pl.Int64(), pl.Float64(), pl.Boolean(), pl.String()]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
 from impute_cli.errors import ImputeError
-from impute_cli.options import ReadOptions
+from impute_cli.options import SPACES, ReadOptions
 from impute_cli.tables.base import check_width, nameless, unique_names
 from impute_cli.tables.header import header_records, is_reading, numeric_columns
-from impute_cli.tables.scan import SPACES, Records, scan
+from impute_cli.tables.scan import Records, scan
 
 DELIMITERS = ",;\t|"
 _N_SAMPLED_ROWS = 60

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-QUOTE, SPACE, LF, CR = b'" \n\r'
+from impute_cli.options import SPACES
 
-SPACES = "  "  # as a delimiter: any run of them. All but the first belong to the next field
+QUOTE, SPACE, LF, CR = b'" \n\r'
 
 
 @dataclass(frozen=True)

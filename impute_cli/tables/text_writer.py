@@ -7,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from impute_cli.options import SPACES
 from impute_cli.tables.aligned import NOTHING, Alignment
 from impute_cli.tables.base import Patch, Writer
 from impute_cli.tables.hole_words import NUMBER_HOLES
-from impute_cli.tables.scan import SPACES
 from impute_cli.tables.splice import enquote, splice
 from impute_cli.tables.text import TextTable
 from impute_cli.tables.text_batch import TextBatch
