@@ -49,7 +49,9 @@ def _statement(flag: str, metavar: str, meaning: str) -> Any:
 
 FINDINGS = {
     "kind": _statement(
-        "--kind", "COLUMN=KIND", "number, positive, skewed, levels, labels, pile or angle."
+        "--kind",
+        "COLUMN=KIND",
+        "number, positive, skewed, levels, labels, pile, angle, state or counter.",
     ),
     "bounds": _statement(
         "--bounds", "COLUMN=LOW..HIGH", "Keep fills inside; either end may be left out."
